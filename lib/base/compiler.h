@@ -1,0 +1,14 @@
+/* Hints to the compiler, for code that does not include DPDK. Any thread. */
+#pragma once
+
+#include <stddef.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define UNUSED __attribute__((unused))
+#define COLD __attribute__((cold, noinline))
+#define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

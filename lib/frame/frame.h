@@ -1,0 +1,137 @@
+/*
+ * The frame format, version 1 (docs/frames.md). The structures lie over received bytes at any
+ * alignment. Any thread.
+ */
+#pragma once
+
+#include <assert.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+#include "base/guid.h"
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "frames are read in place");
+
+enum {
+    FRAME_VERSION = 1,
+    FRAME_MAX_LENGTH = 65536,
+    FRAME_MAX_NAME = 768,
+    FRAME_INITIAL_HOPS = 32,
+};
+
+enum frame_type {
+    FRAME_HELLO = 1,
+    FRAME_DATA,
+    FRAME_ACK,
+    FRAME_END,
+    FRAME_ERROR,
+    FRAME_ROLE_QUERY,
+    FRAME_ROLE,
+};
+
+enum frame_flag {
+    FRAME_HELLO_ANSWER_HERE = 1,
+    FRAME_ROLE_PRINCIPAL = 1,
+    FRAME_FROM_TARGET = 1,
+    FRAME_MORE_FRAGMENTS = 2,
+    FRAME_PINNED = 4,
+};
+
+#define WIRE_LAYOUT __attribute__((packed, may_alias))
+
+struct WIRE_LAYOUT frame_header {
+    uint32_t length;
+    uint8_t type;
+    uint8_t flags;
+    uint8_t hops_left;
+    uint8_t zero;
+};
+
+struct WIRE_LAYOUT frame_hello {
+    struct frame_header header;
+    char magic[4];
+    uint16_t version;
+    uint16_t database_length;
+    char database[];
+};
+
+/* ROLE_QUERY and ROLE. */
+struct WIRE_LAYOUT frame_role {
+    struct frame_header header;
+    struct guid broker_instance;
+    uint64_t epoch;
+    char service[];
+};
+
+/* DATA, ACK, END and ERROR. */
+struct WIRE_LAYOUT frame_message {
+    struct frame_header header;
+    uint32_t time_to_live_ms;
+    uint32_t fragment;
+    struct guid conversation;
+    struct guid to_broker_instance;
+    struct guid from_broker_instance;
+    uint64_t sequence;
+    uint16_t to_service_length;
+    uint16_t from_service_length;
+    uint16_t contract_length;
+    uint16_t message_type_length;
+    char names[]; /* those four, then the body */
+};
+
+static_assert(sizeof(struct frame_message) == 80, "the layout is fixed");
+
+enum frame_fault {
+    FRAME_OK,
+    FRAME_NOT_HELLO,
+    FRAME_BAD_LENGTH,
+    FRAME_UNKNOWN_TYPE,
+    FRAME_RESERVED_SET,
+    FRAME_BAD_NAME_LENGTH,
+    FRAME_BAD_VERSION,
+    FRAME_OUT_OF_PLACE,
+};
+
+const char *frame_fault_text(enum frame_fault fault);
+
+static inline bool frame_is_message(const struct frame_header *header)
+{
+    return header->type >= FRAME_DATA && header->type <= FRAME_ERROR;
+}
+
+/* Judges a frame by its first eight bytes, so that nobody waits for the rest of a bad one. */
+static inline enum frame_fault frame_check_header(const struct frame_header *header)
+{
+    if (UNLIKELY(header->length < sizeof *header || header->length > FRAME_MAX_LENGTH))
+        return FRAME_BAD_LENGTH;
+    if (UNLIKELY(header->type < FRAME_HELLO || header->type > FRAME_ROLE))
+        return FRAME_UNKNOWN_TYPE;
+    return UNLIKELY(header->zero != 0) ? FRAME_RESERVED_SET : FRAME_OK;
+}
+
+static inline uint32_t frame_body_offset(const struct frame_message *message)
+{
+    return (uint32_t)sizeof *message + message->to_service_length + message->from_service_length +
+           message->contract_length + message->message_type_length;
+}
+
+/* The checks below take a whole frame whose header has passed. */
+
+static inline enum frame_fault frame_check_message(const struct frame_message *message)
+{
+    if (UNLIKELY(message->header.length < sizeof *message))
+        return FRAME_BAD_LENGTH;
+    if (UNLIKELY(message->to_service_length == 0 || message->to_service_length > FRAME_MAX_NAME ||
+                 message->from_service_length > FRAME_MAX_NAME ||
+                 message->contract_length > FRAME_MAX_NAME ||
+                 message->message_type_length > FRAME_MAX_NAME ||
+                 frame_body_offset(message) > message->header.length))
+        return FRAME_BAD_NAME_LENGTH;
+    return FRAME_OK;
+}
+
+enum frame_fault frame_check_hello(const struct frame_hello *hello);
+enum frame_fault frame_check_role(const struct frame_role *role);
+
+/* The fixed part of a HELLO; the caller sends `database_length` bytes of name after it. */
+struct frame_hello frame_make_hello(uint8_t flags, uint16_t database_length);

@@ -1,0 +1,26 @@
+project('shunt', 'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=gnu17', 'buildtype=release', 'debug=true', 'warning_level=2',
+                    'b_ndebug=if-release', 'b_lundef=false'])
+
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DSHUNT_VERSION="@0@"'.format(meson.project_version()),
+  '-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
+  language: 'c')
+
+dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
+jansson = dependency('jansson', include_type: 'system')
+libevent = dependency('libevent', include_type: 'system')
+libxml2 = dependency('libxml-2.0', include_type: 'system')
+threads = dependency('threads')
+uuid = dependency('uuid', include_type: 'system')
+xxhash = dependency('libxxhash', version: '>=0.8', include_type: 'system')
+
+lib_include = include_directories('lib')
+
+# Each folder may use only those above it.
+subdir('lib/base')
+subdir('lib/frame')
+
+subdir('tests/unit')
