@@ -14,6 +14,7 @@ jansson = dependency('jansson', include_type: 'system')
 libevent = dependency('libevent', include_type: 'system')
 libxml2 = dependency('libxml-2.0', include_type: 'system')
 threads = dependency('threads')
+unistring = meson.get_compiler('c').find_library('unistring', has_headers: 'unistr.h')
 uuid = dependency('uuid', include_type: 'system')
 xxhash = dependency('libxxhash', version: '>=0.8', include_type: 'system')
 

@@ -34,7 +34,7 @@ enum route_reason {
 };
 
 struct route_query {
-    const char *service; /* not terminated */
+    const char *service;                /* not terminated */
     const struct guid *broker_instance; /* never NULL; all zero for none */
     const struct guid *conversation;
     const struct route_database *origin; /* NULL for outside */
@@ -43,6 +43,7 @@ struct route_query {
     uint8_t hops_left;
     bool from_target : 1;
     bool already_asked : 1; /* skips step 4 */
+    bool passthrough : 1;   /* a connection, not a frame, so it may go to a SQL Server */
 };
 
 struct route_context {
@@ -52,7 +53,10 @@ struct route_context {
     void *owner;
 };
 
-/* Pointers lead into the router, and are NULL where they do not apply. */
+/*
+ * Pointers lead into the router, and are NULL where they do not apply. For ROUTE_ASK they describe
+ * the way to the configuration service. A message dropped after a route was chosen keeps them.
+ */
 struct route_decision {
     const struct route *route;
     /* The next hop, or for ROUTE_DELIVER the database's address. NULL for TRANSPORT. */
@@ -60,13 +64,18 @@ struct route_decision {
     const struct route_address *mirror_address;
     const struct route_database *database;
     const struct guid *broker_instance; /* to be written into the message */
-    struct ip_endpoint transport;       /* the next hop of a TRANSPORT route with an IP address */
+    struct ip_endpoint transport;       /* set only for a TRANSPORT route: its next hop */
     uint8_t outcome;                    /* enum route_outcome */
     uint8_t reason;                     /* enum route_reason */
     uint8_t step;
+    bool rerouted; /* it led to this instance's own endpoint, and was routed again by msdb */
 };
 
 /* Decides up to ROUTE_MAX_BATCH queries, overlapping their cache misses. */
 void route_decide(const struct router *router, const struct route_context *context,
                   const struct route_query *queries, struct route_decision *decisions,
                   unsigned count);
+
+/* As `shunt explain --json` and the drop counters spell them. ROUTE_REASON_NONE gives NULL. */
+const char *route_outcome_name(enum route_outcome outcome);
+const char *route_reason_name(enum route_reason reason);

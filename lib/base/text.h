@@ -1,0 +1,21 @@
+/* Untrusted bytes, such as names from the wire or a file, made safe to print. Any thread. */
+#pragma once
+
+#include <stddef.h>
+
+/* Holds any service name of printable characters whole. */
+struct escaped_text {
+    char text[800];
+};
+
+/*
+ * Printable UTF-8 passes unchanged. A backslash or double quote gains a backslash; each byte of a
+ * control, invisible or malformed character becomes \xNN. What does not fit ends in "...".
+ */
+struct escaped_text text_escape(const char *bytes, size_t length);
+
+/* The same for a terminated string. */
+struct escaped_text text_escape_string(const char *string);
+
+/* How many UTF-16 units the UTF-8 would take, which is how SQL Server measures names. */
+size_t text_utf16_length(const char *utf8, size_t length);

@@ -1,0 +1,63 @@
+/*
+ * The configuration file (docs/configuration.md), loaded and checked. Loading needs no privilege,
+ * device or name service. Any thread may load; a loaded configuration never changes.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/error.h"
+#include "route/router.h"
+
+enum {
+    CONFIG_MAX_PORTS = 32,
+};
+
+/* Each `place` is "file:line", for errors that only show later. */
+
+struct config_port {
+    const char *device; /* a PCI address or a vdev name */
+    struct ip_prefix address;
+    struct ip_address gateway; /* may be none */
+    uint32_t mtu;
+    const char *place;
+};
+
+struct config_endpoint {
+    struct ip_endpoint address;
+    struct ip_prefix_list allow;
+    struct ip_prefix_list learned_allow;
+    uint32_t message_forward_size_mb;
+    uint32_t max_connections;
+    uint32_t max_hops; /* how many next hops may be in use at once */
+    uint32_t drain_seconds;
+    const char *place;
+};
+
+struct config_sql_server {
+    const struct route_address *address;
+    const char *tds; /* "host:port"; this and the next two may be NULL */
+    const char *user;
+    const char *password_file; /* already relative to the working directory */
+    const char *place;
+};
+
+struct config {
+    struct router *router;
+    struct config_port ports[CONFIG_MAX_PORTS];
+    size_t port_count;
+    bool has_endpoint;
+    struct config_endpoint endpoint;
+    struct config_sql_server *sql_servers;
+    size_t sql_server_count;
+    struct arena arena; /* owns the strings and lists above */
+};
+
+/* Accepts a file without ports or an endpoint, which is enough to check and explain routes. */
+struct config *config_load(const char *path, struct error *error);
+
+void config_free(struct config *config);
