@@ -84,7 +84,7 @@ struct ip_text ip_endpoint_format(const struct ip_endpoint *endpoint)
 {
     struct ip_text result;
     bool v4 = ip_is_v4(&endpoint->address);
-    snprintf(result.text, sizeof result.text, "%s%.45s%s:%u", v4 ? "" : "[",
+    snprintf(result.text, sizeof result.text, "%s%.45s%s:%hu", v4 ? "" : "[",
              ip_format(&endpoint->address).text, v4 ? "" : "]", endpoint->port);
     return result;
 }

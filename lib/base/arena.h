@@ -1,27 +1,31 @@
 /*
- * Memory for many small things that are freed together. What it hands out is zeroed and never
- * moves. An all-zero arena is empty. One thread at a time.
+ * Reserves a worker's memory at start. A request that fails is still added up, so that the error
+ * can say how much is needed in all. One thread at a time.
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
-struct arena {
-    struct arena_chunk *chunks;
-    char *free;
-    size_t room;
-    size_t size; /* of all chunks */
+enum {
+    ARENA_MAX_BLOCKS = 32,
 };
 
-/* These return NULL when memory runs out. `alignment` is a power of two, up to a page. */
-void *arena_alloc(struct arena *arena, size_t size, size_t alignment);
-char *arena_copy_string(struct arena *arena, const char *string);
+struct arena {
+    /* Returns zeroed memory, aligned to a cache line. */
+    void *(*allocate)(size_t size, int numa_node);
+    void (*release)(void *block);
+    int numa_node;
+    size_t requested;
+    bool exhausted;
+    unsigned block_count;
+    void *blocks[ARENA_MAX_BLOCKS];
+};
 
-/*
- * Makes room for one more item in an array of `count` items that only this function has sized.
- * Returns the array, which may have been copied; the old one stays readable.
- */
-void *arena_grow_array(struct arena *arena, void *items, size_t count, size_t item_size);
+/* An arena on the C library's heap. */
+struct arena arena_on_heap(void);
 
-/* Leaves the arena empty. */
-void arena_free(struct arena *arena);
+/* NULL on failure. Callers store the result untouched, and their owner checks `exhausted` once. */
+void *arena_reserve(struct arena *arena, size_t size);
+
+void arena_release(struct arena *arena);

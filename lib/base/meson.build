@@ -1,5 +1,14 @@
 base = declare_dependency(
   include_directories: lib_include,
   link_with: static_library('base',
-    files('address.c', 'arena.c', 'error.c', 'guid.c', 'text.c'),
-    include_directories: lib_include, dependencies: [unistring, uuid]))
+    files(
+      'address.c',
+      'arena.c',
+      'byte_queue.c',
+      'counters.c',
+      'error.c',
+      'guid.c',
+      'log.c',
+      'timer.c',
+    ),
+    include_directories: lib_include, dependencies: uuid))

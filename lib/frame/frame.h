@@ -37,8 +37,6 @@ enum frame_flag {
     FRAME_PINNED = 4,
 };
 
-#define WIRE_LAYOUT __attribute__((packed, may_alias))
-
 struct WIRE_LAYOUT frame_header {
     uint32_t length;
     uint8_t type;

@@ -1,0 +1,51 @@
+/*
+ * A worker's cache of MAC addresses, with the packets that wait for one. Entries in use are
+ * checked again as they age, and the others are forgotten. The owning worker only.
+ */
+#pragma once
+
+#include <rte_ether.h>
+
+#include "base/pool.h"
+#include "base/timer.h"
+#include "net/segment.h"
+
+enum {
+    NEIGHBOUR_MAX_WAITING = 32,
+};
+
+struct neighbour {
+    uint32_t generation; /* changes when the entry is forgotten */
+    bool is_known;
+    bool was_used;
+    struct rte_ether_addr mac;
+    uint8_t unanswered; /* requests since the last answer */
+    uint8_t waiting_count;
+    uint16_t port;
+    struct flow_entry entry; /* keyed by remote address and port index */
+    struct net *net;
+    struct timer timer;
+    struct list link; /* in `used` or `unused` */
+    struct rte_mbuf *waiting[NEIGHBOUR_MAX_WAITING];
+};
+
+/* Entries are never given back to a pool, because paths keep pointers to them. */
+struct neighbour_table {
+    struct flow_table by_address;
+    struct pool fresh;
+    struct list used;
+    struct list unused;
+    uint32_t waiting_count;
+};
+
+void neighbour_table_init(struct neighbour_table *table, struct arena *arena,
+                          const struct flow_secret *secret);
+void neighbour_forget_all(struct net *net);
+
+/* Records what a packet said. An address that nobody asked about is added only if `may_add`. */
+void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *address,
+                     const struct rte_ether_addr *mac, bool may_add);
+
+/* Sends a packet whose path has no known neighbour, as soon as it has one. Takes the packet. */
+void neighbour_resolve_and_send(struct net *net, struct net_path *path,
+                                const struct ip_address *remote, struct rte_mbuf *mbuf);

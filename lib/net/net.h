@@ -1,0 +1,84 @@
+/*
+ * One worker's network: it receives, answers ARP and ping, passes packets that belong to another
+ * worker, and transmits. net/segment.h is its face towards TCP. The owning worker only.
+ */
+#pragma once
+
+#include <rte_mbuf.h>
+
+#include "base/counters.h"
+#include "base/timer.h"
+#include "net/host.h"
+#include "net/neighbour.h"
+#include "net/segment.h"
+
+enum {
+    NET_BURST = 32,
+    NET_TRANSMIT_BACKLOG = 512,
+};
+
+struct packet {
+    struct segment segment;
+    struct rte_mbuf *mbuf;
+    struct flow_entry **bucket;
+};
+
+/* What the layers above do with packets. Their bytes stay valid until `end_burst` returns. */
+struct net_handler {
+    /* A segment with a good checksum. `flow` is NULL if the table has none. */
+    void (*segment)(void *owner, struct flow_entry *flow, const struct segment *segment);
+    void (*segment_error)(void *owner, struct flow_entry *flow, const struct segment_error *error);
+    void (*end_burst)(void *owner);
+    void *owner;
+};
+
+struct net_port {
+    const struct port *shared;
+    int queue; /* -1 for none */
+    uint16_t unsent_count;
+    struct rte_mbuf *unsent[NET_TRANSMIT_BACKLOG];
+};
+
+struct net_settings {
+    const struct host *host;
+    unsigned worker;
+    uint32_t max_flows;
+    struct timer_wheel *timers;
+    struct counters *counters;
+    struct net_handler handler;
+    struct flow_secret secret;
+};
+
+struct net {
+    const struct host *host;
+    unsigned worker;
+    struct timer_wheel *timers;
+    struct counters *counters;
+    struct net_handler handler;
+    struct flow_table flows;
+    struct neighbour_table neighbours;
+    const struct ip_address *listeners;
+    size_t listener_count;
+    struct rte_mbuf *begun; /* between net_begin_segment and net_send_segment */
+    uint64_t sources_chosen;
+    struct timer announcement;
+    unsigned announcements_left;
+    struct net_port ports[HOST_MAX_PORTS];
+};
+
+void net_init(struct net *net, struct arena *arena, const struct net_settings *settings);
+
+/* Frees the packets that it still holds. */
+void net_finish(struct net *net);
+
+/*
+ * Sets the addresses to answer for beside the ports' own, and announces them all by gratuitous
+ * ARP. The array must outlive its use.
+ */
+void net_set_listeners(struct net *net, const struct ip_address *listeners, size_t count);
+
+/* Takes one burst from each queue through the handler. Returns the size of the largest. */
+unsigned net_receive(struct net *net);
+
+/* Gives the devices what is queued. What they do not take stays for the next call. */
+void net_transmit(struct net *net);

@@ -1,0 +1,64 @@
+/*
+ * The whole data plane: the ports and the workers that poll them. Every function is for the one
+ * thread that created the forwarder, after rte_eal_init.
+ */
+#pragma once
+
+#include "base/counters.h"
+#include "base/error.h"
+#include "config/config.h"
+#include "worker/worker.h"
+
+struct forwarder;
+
+/*
+ * Opens the ports and reserves all memory, for one worker on each of `lcores`. `config` must
+ * outlive the forwarder. An error names the missing device, or the memory that is needed.
+ */
+struct forwarder *forwarder_create(const struct config *config, const unsigned *lcores,
+                                   unsigned worker_count, struct error *error);
+
+/* Stops the workers if they run, prints their last log lines and closes the ports. */
+void forwarder_destroy(struct forwarder *forwarder);
+
+/* Launches each worker's loop on its lcore. Without this the caller may run worker_poll itself. */
+void forwarder_start(struct forwarder *forwarder);
+
+unsigned forwarder_worker_count(const struct forwarder *forwarder);
+struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned index);
+
+/*
+ * Runs `function` on each worker's own thread in turn, between two rounds, and waits for it: up to
+ * a millisecond for each idle worker. This is the only way to read or change a worker's state.
+ */
+void forwarder_call(struct forwarder *forwarder,
+                    void (*function)(struct worker *worker, void *argument), void *argument);
+
+/* Prints what the workers logged and passes on what they ask for. Call it every few ms. */
+void forwarder_collect(struct forwarder *forwarder,
+                       void (*handle)(const struct relay_request *request, void *argument),
+                       void *argument);
+
+/* The sum over all workers. */
+struct counters forwarder_counters(struct forwarder *forwarder);
+
+/* Answers RELAY_RESOLVE: the host's addresses, or none and the reason. */
+void forwarder_resolved(struct forwarder *forwarder, const struct relay_resolution *resolution);
+
+/* Refuses new connections, closes the senders' and sends on what waits. */
+void forwarder_drain(struct forwarder *forwarder);
+
+/* Whether a drain has left nothing to do. The caller bounds the wait by `drain_seconds`. */
+bool forwarder_is_drained(struct forwarder *forwarder);
+
+struct forwarder_port {
+    const char *device;
+    struct ip_prefix address;
+    uint8_t mac[6];
+    bool link_up;
+    unsigned queues;
+    uint64_t missed; /* packets that the device dropped before a worker saw them */
+};
+
+/* `index` counts the configuration's ports. */
+struct forwarder_port forwarder_port(const struct forwarder *forwarder, unsigned index);
