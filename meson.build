@@ -24,4 +24,5 @@ lib_include = include_directories('lib')
 subdir('lib/base')
 subdir('lib/frame')
 
+subdir('app/shunt')
 subdir('tests/unit')

@@ -1,0 +1,42 @@
+/* What the subcommands of `shunt` share: options, failure and JSON output. Main thread. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    /* argv[0] is the subcommand's name. Returns the exit status. */
+    int (*run)(const struct command *command, int argc, char **argv);
+};
+
+/* Has either `value` and `value_name`, or `flag`. A list of them ends with an empty one. */
+struct command_option {
+    const char *name;
+    const char *help;
+    const char *value_name;
+    const char **value; /* keeps what it held if the option is absent */
+    bool *flag;
+    bool required;
+};
+
+/* Fills in the options. Exits after --help, and on wrong usage. */
+void command_parse(const struct command *command, const struct command_option *options, int argc,
+                   char **argv);
+
+/* These return the exit status. */
+int command_usage_error(const struct command *command, const char *format, ...) PRINTF_LIKE(2, 3);
+int command_fail(const struct error *error);
+/* Takes over the reference. NULL, from a json_pack() that failed, is a failure. */
+int command_print_json(json_t *json);
+
+/* The subcommands, each in the file of its name. */
+int command_check(const struct command *command, int argc, char **argv);
+int command_explain(const struct command *command, int argc, char **argv);

@@ -1,0 +1,55 @@
+/* The operator's command. It finds the subcommand and runs it. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "command.h"
+
+static const struct command commands[] = {
+    {NULL, NULL, NULL},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("Usage: shunt COMMAND [OPTION]...\n\n", stream);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(stream, "  %-10s%s\n", command->name, command->summary);
+    fputs("\n'shunt COMMAND --help' lists its options, and 'shunt --version' prints the version.\n"
+          "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
+          stream);
+}
+
+static int run(int argc, char **argv)
+{
+    if (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(argv[0], "--version") == 0) {
+        puts("shunt " SHUNT_VERSION);
+        return EXIT_SUCCESS;
+    }
+    for (const struct command *command = commands; command->name; command++)
+        if (strcmp(argv[0], command->name) == 0)
+            return command->run(command, argc, argv);
+
+    fprintf(stderr, "shunt: \"%s\" is not a command\n", text_escape_string(argv[0]).text);
+    print_usage(stderr);
+    return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    int status = run(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fprintf(stderr, "shunt: cannot write the result: %s\n", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}
