@@ -9,6 +9,7 @@ base = declare_dependency(
       'error.c',
       'guid.c',
       'log.c',
+      'text.c',
       'timer.c',
     ),
-    include_directories: lib_include, dependencies: uuid))
+    include_directories: lib_include, dependencies: [unistring, uuid]))

@@ -1,0 +1,77 @@
+/* The daemon's start-up order. Whatever can be refused without a device is refused first. */
+#include <errno.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_lcore.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "control/control.h"
+#include "options.h"
+
+static int fail(int status, const struct error *error)
+{
+    fprintf(stderr, "shuntd: %s\n", error->text);
+    return status;
+}
+
+static bool check_runnable(const struct config *config, const char *path, struct error *error)
+{
+    if (config->port_count > 0 && config->has_endpoint)
+        return true;
+    return error_set(error, "%s: there is no %s", text_escape_string(path).text,
+                     config->port_count == 0 ? "<port> to forward on" : "<endpoint> to listen on");
+}
+
+static int run_forwarder(const struct config *config, const struct control_socket *socket)
+{
+    struct error error;
+    unsigned lcores[RTE_MAX_LCORE];
+    unsigned count = 0;
+    for (unsigned lcore = 0; lcore < RTE_MAX_LCORE; lcore++)
+        if (rte_lcore_is_enabled(lcore) && lcore != rte_get_main_lcore())
+            lcores[count++] = lcore;
+    if (count == 0) {
+        error_set(&error, "there is no lcore for a worker, as the first one does control work; "
+                          "pass -l 0-1, or --lcores 0@0,1@0 to share one CPU");
+        return fail(EXIT_USAGE, &error);
+    }
+
+    struct forwarder *forwarder = forwarder_create(config, lcores, count, &error);
+    bool done = forwarder && control_run(config, forwarder, socket, &error);
+    forwarder_destroy(forwarder);
+    return done ? EXIT_SUCCESS : fail(EXIT_FAILURE, &error);
+}
+
+static int run_on_dpdk(int argc, char **argv, const struct config *config,
+                       const struct control_socket *socket)
+{
+    if (rte_eal_init(argc, argv) < 0) {
+        struct error error;
+        error_set(&error, "DPDK did not start, for the reason above; 'shuntd --help' shows EAL "
+                          "options that need no hugepages or NIC");
+        return fail(rte_errno == EINVAL ? EXIT_USAGE : EXIT_FAILURE, &error);
+    }
+    int status = run_forwarder(config, socket);
+    rte_eal_cleanup();
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = options_parse(argc, argv);
+    struct error error;
+    struct control_socket *socket = NULL;
+
+    struct config *config = config_load(options.config, &error);
+    control_hold_signals();
+    if (config && check_runnable(config, options.config, &error))
+        socket = control_socket_claim(options.control, &error);
+    int status =
+        socket ? run_on_dpdk(options.eal_argc, argv, config, socket) : fail(EXIT_FAILURE, &error);
+
+    control_socket_release(socket);
+    config_free(config);
+    return status;
+}

@@ -1,0 +1,15 @@
+/* The command line of shuntd. Main thread. */
+#pragma once
+
+enum {
+    EXIT_USAGE = 2,
+};
+
+struct options {
+    int eal_argc; /* the program's name and what comes before "--" */
+    const char *config;
+    const char *control;
+};
+
+/* Exits after --help and --version, and on wrong usage. */
+struct options options_parse(int argc, char **argv);

@@ -1,0 +1,87 @@
+#include "control/commands.h"
+
+#include <time.h>
+#include <unistd.h>
+
+int64_t control_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec;
+}
+
+static json_t *describe_port(const struct forwarder_port *port)
+{
+    const uint8_t *mac = port->mac;
+    const struct ip_prefix *subnet = &port->address;
+    int length = ip_is_v4(&subnet->address) ? subnet->length - 96 : subnet->length;
+    json_t *address_text = json_sprintf("%s/%d", ip_format(&subnet->address).text, length);
+    json_t *mac_text = json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3],
+                                    mac[4], mac[5]);
+    return json_pack("{s:s, s:o, s:o, s:s, s:I, s:I}", "device", port->device, "address",
+                     address_text, "mac", mac_text, "link", port->link_up ? "up" : "down", "queues",
+                     (json_int_t)port->queues, "missed", (json_int_t)port->missed);
+}
+
+static json_t *describe_ports(const struct control_state *state)
+{
+    json_t *ports = json_array();
+    for (unsigned i = 0; i < state->config->port_count; i++) {
+        struct forwarder_port port = forwarder_port(state->forwarder, i);
+        if (json_array_append_new(ports, describe_port(&port)) != 0) {
+            json_decref(ports);
+            return NULL;
+        }
+    }
+    return ports;
+}
+
+static json_t *run_status(void *context, const json_t *request UNUSED, struct error *error UNUSED)
+{
+    const struct control_state *state = context;
+    const struct config *config = state->config;
+    /* clang-format off */
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s, s:b, s:o}",
+        "state", state->is_draining ? "draining" : "forwarding",
+        "version", SHUNT_VERSION,
+        "pid", getpid(),
+        "uptime_seconds", (json_int_t)(control_seconds() - state->started),
+        "workers", (json_int_t)forwarder_worker_count(state->forwarder),
+        "routes", (json_int_t)router_route_count(config->router),
+        "endpoint", ip_endpoint_format(&config->endpoint.address).text,
+        "message_forwarding", router_is_forwarding(config->router),
+        "ports", describe_ports(state));
+    /* clang-format on */
+}
+
+/* Sets "a.b.c" as {"a": {"b": {"c": value}}}. */
+static bool set_nested(json_t *object, const char *name, uint64_t value)
+{
+    for (const char *dot; (dot = strchr(name, '.')); name = dot + 1) {
+        size_t length = (size_t)(dot - name);
+        if (!json_object_getn(object, name, length))
+            json_object_setn_new(object, name, length, json_object());
+        object = json_object_getn(object, name, length);
+    }
+    return json_object_set_new(object, name, json_integer((json_int_t)value)) == 0;
+}
+
+static json_t *run_stats(void *context, const json_t *request UNUSED, struct error *error UNUSED)
+{
+    const struct control_state *state = context;
+    struct counters counters = forwarder_counters(state->forwarder);
+    json_t *stats = json_object();
+    for (int i = 0; i < COUNTER_COUNT; i++) {
+        if (!set_nested(stats, counter_descriptions[i].name, counters.of[i])) {
+            json_decref(stats);
+            return NULL;
+        }
+    }
+    return stats;
+}
+
+const struct control_command control_commands[] = {
+    {"stats", run_stats},
+    {"status", run_status},
+    {NULL, NULL},
+};

@@ -1,0 +1,19 @@
+/*
+ * The control core: an event loop on ordinary sockets that takes signals, serves the control
+ * socket and does the slow work that workers ask for. It runs on the main lcore, whose thread the
+ * other headers here call the control thread.
+ */
+#pragma once
+
+#include "control/socket.h"
+#include "worker/forwarder.h"
+
+/*
+ * Keeps signals waiting for control_run(). Call it before any other thread starts: threads inherit
+ * the setting, so no worker is ever interrupted.
+ */
+void control_hold_signals(void);
+
+/* Starts the workers, and returns once SIGTERM or SIGINT has drained them. */
+bool control_run(const struct config *config, struct forwarder *forwarder,
+                 const struct control_socket *socket, struct error *error);

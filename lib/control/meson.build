@@ -1,0 +1,19 @@
+# For `shunt`, which must not need DPDK.
+control_client = declare_dependency(
+  link_with: static_library('control_client', 'protocol.c', dependencies: [base, jansson]),
+  dependencies: [base, jansson])
+
+if is_variable('worker')
+control_needs = [control_client, worker, libevent, threads]
+control = declare_dependency(
+  link_with: static_library('control',
+    files(
+      'commands.c',
+      'control.c',
+      'resolver.c',
+      'server.c',
+      'socket.c',
+    ),
+    dependencies: control_needs),
+  dependencies: control_needs)
+endif

@@ -1,0 +1,25 @@
+/*
+ * Serves control/protocol.h from a table of commands. It never waits for a client, however slow
+ * the client or long the reply. Control thread.
+ */
+#pragma once
+
+#include <event2/event.h>
+#include <jansson.h>
+
+#include "base/error.h"
+
+struct control_server;
+
+/* A table of them ends with an empty one. */
+struct control_command {
+    const char *name;
+    /* Returns a new reference to the result. NULL with `error` untouched means out of memory. */
+    json_t *(*run)(void *context, const json_t *request, struct error *error);
+};
+
+/* `listener` stays the caller's. NULL when out of memory. */
+struct control_server *control_server_create(struct event_base *loop, int listener,
+                                             const struct control_command *commands, void *context);
+
+void control_server_destroy(struct control_server *server);
