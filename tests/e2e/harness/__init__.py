@@ -1,0 +1,1 @@
+"""Runs shuntd between kernel sockets in throwaway network namespaces. See docs/testing.md."""
