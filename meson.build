@@ -23,6 +23,8 @@ lib_include = include_directories('lib')
 # Each folder may use only those above it.
 subdir('lib/base')
 subdir('lib/frame')
+subdir('lib/route')
+subdir('lib/config')
 subdir('lib/control')
 
 subdir('app/shunt')

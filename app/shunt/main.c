@@ -8,6 +8,8 @@
 #include "command.h"
 
 static const struct command commands[] = {
+    {"check", "Check a configuration file", command_check},
+    {"explain", "Show where a message would go, and why", command_explain},
     {"stats", "Show the counters of a running shuntd", command_stats},
     {"status", "Show whether shuntd is forwarding", command_status},
     {NULL, NULL, NULL},

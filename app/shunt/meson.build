@@ -1,10 +1,13 @@
 shunt = executable('shunt',
   files(
+    'check.c',
     'command.c',
+    'explain.c',
+    'explain_words.c',
     'main.c',
     'remote.c',
     'stats.c',
     'status.c',
   ),
-  dependencies: [base, control_client, jansson],
+  dependencies: [config, control_client, jansson, unistring],
   install: true)

@@ -9,7 +9,9 @@ base = declare_dependency(
       'error.c',
       'guid.c',
       'log.c',
+      'region.c',
       'text.c',
       'timer.c',
+      'timestamp.c',
     ),
     include_directories: lib_include, dependencies: [unistring, uuid]))

@@ -1,7 +1,5 @@
 #include "base/text.h"
 
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <unictype.h>
@@ -50,4 +48,18 @@ size_t text_utf16_length(const char *utf8, size_t length)
             units += byte >= 0xf0 ? 2 : 1;
     }
     return units;
+}
+
+bool text_parse_number(const char *digits, size_t length, uint32_t max, uint32_t *number)
+{
+    uint64_t value = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (digits[i] < '0' || digits[i] > '9')
+            return false;
+        value = value * 10 + (uint64_t)(digits[i] - '0');
+        if (value > max)
+            return false;
+    }
+    *number = (uint32_t)value;
+    return length > 0;
 }

@@ -1,7 +1,9 @@
-/* Untrusted bytes, such as names from the wire or a file, made safe to print. Any thread. */
+/* Untrusted bytes, such as names from the wire or a file: printing and reading. Any thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* Holds any service name of printable characters whole. */
 struct escaped_text {
@@ -19,3 +21,6 @@ struct escaped_text text_escape_string(const char *string);
 
 /* How many UTF-16 units the UTF-8 would take, which is how SQL Server measures names. */
 size_t text_utf16_length(const char *utf8, size_t length);
+
+/* Takes decimal digits and nothing else, up to `max`. */
+bool text_parse_number(const char *digits, size_t length, uint32_t max, uint32_t *number);

@@ -9,8 +9,8 @@
 #include <stdint.h>
 
 #include "base/address.h"
-#include "base/arena.h"
 #include "base/error.h"
+#include "base/region.h"
 #include "route/router.h"
 
 enum {
@@ -54,7 +54,7 @@ struct config {
     struct config_endpoint endpoint;
     struct config_sql_server *sql_servers;
     size_t sql_server_count;
-    struct arena arena; /* owns the strings and lists above */
+    struct region region; /* owns the strings and lists above */
 };
 
 /* Accepts a file without ports or an endpoint, which is enough to check and explain routes. */

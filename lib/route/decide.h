@@ -79,3 +79,7 @@ void route_decide(const struct router *router, const struct route_context *conte
 /* As `shunt explain --json` and the drop counters spell them. ROUTE_REASON_NONE gives NULL. */
 const char *route_outcome_name(enum route_outcome outcome);
 const char *route_reason_name(enum route_reason reason);
+
+/* The decision's address, even that of a TRANSPORT route, which is put in `room`. May be NULL. */
+const struct route_address *route_decision_address(const struct route_decision *decision,
+                                                   struct route_transport_address *room);

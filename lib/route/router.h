@@ -16,6 +16,10 @@ enum {
     ROUTE_DEFAULT_PORT = 4022,
     ROUTE_MAX_DATABASES = 4095,
     ROUTE_MSDB_ID = 1,
+    ROUTE_MAX_ROUTES = 10000000,
+    ROUTE_MAX_NAME_UNITS = 128, /* of UTF-16, for routes and databases */
+    ROUTE_MAX_SERVICE_UNITS = 256,
+    ROUTE_MAX_HOST = 253,
 };
 
 #define ROUTE_NEVER_EXPIRES INT64_MAX
@@ -69,7 +73,7 @@ struct route_transport_address {
 };
 
 struct route_address_text {
-    char text[sizeof "tcp://[]:65535" + 255];
+    char text[sizeof "tcp://[]:65535" + ROUTE_MAX_HOST];
 };
 
 void router_free(struct router *router);

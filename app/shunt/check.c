@@ -1,0 +1,76 @@
+/* shunt check: loads a configuration as shuntd would, and sums it up. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "base/text.h"
+#include "command.h"
+#include "config/config.h"
+
+static size_t count_expired(const struct router *router)
+{
+    int64_t now = time(NULL);
+    size_t count = 0;
+    for (size_t i = 0; i < router_route_count(router); i++)
+        count += router_route(router, i)->expires <= now;
+    return count;
+}
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+static int print_text(const char *path, const struct config *config)
+{
+    size_t routes = router_route_count(config->router);
+    size_t databases = router_database_count(config->router);
+    size_t expired = count_expired(config->router);
+    printf("%s is valid: %zu route%s", text_escape_string(path).text, routes, plural(routes));
+    if (expired)
+        printf(" (%zu expired)", expired);
+    printf(" in %zu database%s, %zu port%s, ", databases, plural(databases), config->port_count,
+           plural(config->port_count));
+    if (config->has_endpoint)
+        printf("endpoint %s\n", ip_endpoint_format(&config->endpoint.address).text);
+    else
+        puts("no endpoint");
+    if (!config->has_endpoint || config->port_count == 0)
+        puts("It serves for 'shunt explain'; shuntd also needs a <port> and an <endpoint>.");
+    return EXIT_SUCCESS;
+}
+
+static int print_json(const struct config *config)
+{
+    struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
+    return command_print_json(json_pack(
+        "{sb sI sI sI sI ss?}", "valid", true, "routes",
+        (json_int_t)router_route_count(config->router), "expired_routes",
+        (json_int_t)count_expired(config->router), "databases",
+        (json_int_t)router_database_count(config->router), "ports", (json_int_t)config->port_count,
+        "endpoint", config->has_endpoint ? endpoint.text : NULL));
+}
+
+int command_check(const struct command *command, int argc, char **argv)
+{
+    const char *path = NULL;
+    bool json = false;
+    const struct command_option options[] = {
+        {"config", "the configuration to check", "FILE", .value = &path, .required = true},
+        {"json", "print the result as JSON", .flag = &json},
+        {0},
+    };
+    command_parse(command, options, argc, argv);
+
+    struct error error;
+    struct config *config = config_load(path, &error);
+    if (!config) {
+        if (json)
+            command_print_json(
+                json_pack("{sb so?}", "valid", false, "error", json_string(error.text)));
+        return command_fail(&error);
+    }
+    int status = json ? print_json(config) : print_text(path, config);
+    config_free(config);
+    return status;
+}

@@ -1,0 +1,131 @@
+#include "config/config.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+#include "config/loader.h"
+
+#define NO_TLS "this version has no TLS; remove this and set encryption=\"disabled\""
+
+static const struct xml_attribute shunt_attributes[] = {
+    {.name = "version", .flags = XML_REQUIRED},
+    {0},
+};
+
+static const struct xml_attribute port_attributes[] = {
+    {.name = "device", .flags = XML_REQUIRED},
+    {.name = "address", .flags = XML_REQUIRED},
+    {.name = "gateway"},
+    {.name = "mtu"},
+    {0},
+};
+
+static const struct xml_attribute endpoint_attributes[] = {
+    {.name = "address", .flags = XML_REQUIRED},
+    {.name = "allow", .flags = XML_REQUIRED},
+    {.name = "encryption"},
+    {.name = "message_forwarding"},
+    {.name = "message_forward_size"},
+    {.name = "transport_allow"},
+    {.name = "learned_allow"},
+    {.name = "max_connections"},
+    {.name = "max_hops"},
+    {.name = "drain_seconds"},
+    {.name = "certificate", .refusal = NO_TLS},
+    {.name = "key", .refusal = NO_TLS},
+    {.name = "ca", .refusal = NO_TLS},
+    {0},
+};
+
+static const struct xml_attribute sql_server_attributes[] = {
+    {.name = "address", .flags = XML_REQUIRED},
+    {.name = "tds"},
+    {.name = "user"},
+    {.name = "password_file"},
+    {0},
+};
+
+static const struct xml_attribute database_attributes[] = {
+    {.name = "name", .flags = XML_REQUIRED},
+    {.name = "broker_instance"},
+    {.name = "address"},
+    {.name = "allow"},
+    {0},
+};
+
+static const struct xml_attribute service_attributes[] = {
+    {.name = "name", .flags = XML_REQUIRED | XML_VERBATIM},
+    {0},
+};
+
+static const struct xml_attribute route_attributes[] = {
+    {.name = "name", .flags = XML_REQUIRED},
+    {.name = "remote_service_name", .flags = XML_VERBATIM},
+    {.name = "broker_instance"},
+    {.name = "lifetime"},
+    {.name = "address", .flags = XML_REQUIRED},
+    {.name = "mirror_address"},
+    {.name = "route_id"}, /* these two come with a paste from sys.routes, and are not read */
+    {.name = "principal_id"},
+    {0},
+};
+
+static const struct xml_element in_database[] = {
+    {.name = "route", .attributes = route_attributes, .read = loader_read_route},
+    {.name = "service", .attributes = service_attributes, .read = loader_read_service},
+    {.name = "include",
+     .refusal = "this version cannot include files; write the routes here as <route> elements"},
+    {.name = "row", .refusal = "export with FOR XML RAW('route'), which names the rows <route>"},
+    {0},
+};
+
+static const struct xml_element in_shunt[] = {
+    {.name = "port", .attributes = port_attributes, .read = loader_read_port},
+    {.name = "endpoint", .attributes = endpoint_attributes, .read = loader_read_endpoint},
+    {.name = "sql_server", .attributes = sql_server_attributes, .read = loader_read_sql_server},
+    {.name = "database",
+     .attributes = database_attributes,
+     .children = in_database,
+     .read = loader_read_database},
+    {.name = "passthrough", .refusal = "this version has no passthrough listeners"},
+    {0},
+};
+
+static bool read_version(void *loader UNUSED, const struct xml_tag *tag, struct error *error)
+{
+    return strcmp(xml_value(tag, "version"), "1") == 0 ||
+           loader_refuse(tag, "version", "this program reads version 1", error);
+}
+
+const struct xml_element loader_schema[] = {
+    {.name = "shunt", .attributes = shunt_attributes, .children = in_shunt, .read = read_version},
+    {0},
+};
+
+static bool load(struct config *config, const char *path, struct error *error)
+{
+    struct loader loader = {.config = config, .path = path, .policy.is_forwarding = true};
+    config->router = router_create(error);
+    return config->router && xml_read_file(path, loader_schema, &loader, error) &&
+           loader_check_network(config, error) &&
+           router_finish(config->router, &loader.policy, time(NULL), error) &&
+           loader_check_tables(&loader, error);
+}
+
+struct config *config_load(const char *path, struct error *error)
+{
+    struct config *config = calloc(1, sizeof *config);
+    if (config ? load(config, path, error) : error_set(error, "out of memory"))
+        return config;
+    config_free(config);
+    return NULL;
+}
+
+void config_free(struct config *config)
+{
+    if (!config)
+        return;
+    router_free(config->router);
+    region_free(&config->region);
+    free(config);
+}

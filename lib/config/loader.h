@@ -1,0 +1,48 @@
+/* The state of one config_load(), shared by the files that read elements. Private to lib/config. */
+#pragma once
+
+#include "config/config.h"
+#include "config/xml.h"
+#include "route/builder.h"
+
+struct loader {
+    struct config *config;
+    const char *path;
+    struct route_policy policy;
+    const struct route_database *database; /* the one being read */
+    const char *database_places[ROUTE_MAX_DATABASES + 1];
+};
+
+/* Every element and attribute; config/shunt.xsd says the same, and a test holds them together. */
+extern const struct xml_element loader_schema[];
+
+/* network.c; `loader` is a struct loader. */
+bool loader_read_port(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_endpoint(void *loader, const struct xml_tag *tag, struct error *error);
+/* What can be judged only once the whole file is read. The error has its place. */
+bool loader_check_network(const struct config *config, struct error *error);
+
+/* tables.c */
+bool loader_read_sql_server(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_database(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_service(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_route(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_check_tables(const struct loader *loader, struct error *error);
+
+/* values.c. An absent attribute leaves the result as it was; text is copied into the config. */
+bool loader_string(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                   const char **string, struct error *error);
+bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                 const char **path, struct error *error);
+bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                     struct ip_prefix_list *list, struct error *error);
+bool loader_number(const struct xml_tag *tag, const char *attribute, uint32_t min, uint32_t max,
+                   uint32_t *number, struct error *error);
+/* One of two words, in any case. */
+bool loader_switch(const struct xml_tag *tag, const char *attribute, const char *on,
+                   const char *off, bool *is_on, struct error *error);
+bool loader_place(struct loader *loader, const struct xml_tag *tag, const char **place,
+                  struct error *error);
+/* Says `attribute "value": cause`. Always false. */
+bool loader_refuse(const struct xml_tag *tag, const char *attribute, const char *cause,
+                   struct error *error);

@@ -1,0 +1,102 @@
+/* Reads the kinds of value that attributes have. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "config/loader.h"
+
+static PRINTF_LIKE(4, 5) bool keep(struct loader *loader, const char **kept, struct error *error,
+                                   const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = region_alloc(&loader->config->region, size, 1);
+    if (!text)
+        return error_set(error, "out of memory");
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    *kept = text;
+    return true;
+}
+
+bool loader_refuse(const struct xml_tag *tag, const char *attribute, const char *cause,
+                   struct error *error)
+{
+    return error_set(error, "%s \"%s\": %s", attribute,
+                     text_escape_string(xml_value(tag, attribute)).text, cause);
+}
+
+bool loader_place(struct loader *loader, const struct xml_tag *tag, const char **place,
+                  struct error *error)
+{
+    return keep(loader, place, error, "%s:%u", tag->file, tag->line);
+}
+
+bool loader_string(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                   const char **string, struct error *error)
+{
+    const char *value = xml_value(tag, attribute);
+    return !value || keep(loader, string, error, "%s", value);
+}
+
+bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                 const char **path, struct error *error)
+{
+    const char *value = xml_value(tag, attribute);
+    if (!value)
+        return true;
+    const char *slash = strrchr(loader->path, '/');
+    int folder_length = slash && *value != '/' ? (int)(slash + 1 - loader->path) : 0;
+    return keep(loader, path, error, "%.*s%s", folder_length, loader->path, value);
+}
+
+bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                     struct ip_prefix_list *list, struct error *error)
+{
+    static const char separators[] = " \t\r\n,";
+    const char *text = xml_value(tag, attribute);
+    if (!text)
+        return true;
+    for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
+        size_t length = strcspn(text, separators);
+        struct escaped_text word = text_escape(text, length);
+        list->prefixes = region_grow_array(&loader->config->region, list->prefixes, list->count,
+                                           sizeof *list->prefixes);
+        if (!list->prefixes)
+            return error_set(error, "out of memory");
+        if (!ip_prefix_parse(word.text, &list->prefixes[list->count++]))
+            return error_set(error, "%s: \"%s\" is not an IP address or a subnet like 192.0.2.0/24",
+                             attribute, word.text);
+        text += length;
+    }
+    return list->count > 0 || loader_refuse(tag, attribute, "it lists no address", error);
+}
+
+bool loader_number(const struct xml_tag *tag, const char *attribute, uint32_t min, uint32_t max,
+                   uint32_t *number, struct error *error)
+{
+    const char *value = xml_value(tag, attribute);
+    if (!value || (text_parse_number(value, strlen(value), max, number) && *number >= min))
+        return true;
+    struct error cause;
+    error_set(&cause, "expected a whole number from %u to %u", min, max);
+    return loader_refuse(tag, attribute, cause.text, error);
+}
+
+bool loader_switch(const struct xml_tag *tag, const char *attribute, const char *on,
+                   const char *off, bool *is_on, struct error *error)
+{
+    const char *value = xml_value(tag, attribute);
+    if (!value)
+        return true;
+    *is_on = strcasecmp(value, on) == 0;
+    if (*is_on || strcasecmp(value, off) == 0)
+        return true;
+    struct error cause;
+    error_set(&cause, "expected \"%s\" or \"%s\"", on, off);
+    return loader_refuse(tag, attribute, cause.text, error);
+}
