@@ -29,4 +29,5 @@ subdir('lib/control')
 
 subdir('app/shunt')
 subdir('app/shuntd')
+subdir('app/shunt-gen')
 subdir('tests/unit')

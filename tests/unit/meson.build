@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', include_type: 'system')
 
 # One line for each test_NAME.c, with the libraries that it needs.
 unit_tests = {
+  'traffic': [traffic],
 }
 
 foreach name, libraries : unit_tests
