@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/pool.h"
 
 static void *allocate_on_heap(size_t size, int numa_node UNUSED)
 {
@@ -22,15 +22,20 @@ void *arena_reserve(struct arena *arena, size_t size)
         abort();
     arena->requested += size;
     void *block = arena->allocate(size, arena->numa_node);
-    if (block)
-        arena->blocks[arena->block_count++] = block;
-    else
+    if (!block) {
         arena->exhausted = true;
+        return NULL;
+    }
+    arena->blocks[arena->block_count].start = block;
+    arena->blocks[arena->block_count++].size = size;
     return block;
 }
 
 void arena_release(struct arena *arena)
 {
-    while (arena->block_count > 0)
-        arena->release(arena->blocks[--arena->block_count]);
+    for (unsigned i = 0; i < arena->block_count; i++) {
+        ASAN_UNPOISON_MEMORY_REGION(arena->blocks[i].start, arena->blocks[i].size);
+        arena->release(arena->blocks[i].start);
+    }
+    arena->block_count = 0;
 }

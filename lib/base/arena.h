@@ -19,7 +19,10 @@ struct arena {
     size_t requested;
     bool exhausted;
     unsigned block_count;
-    void *blocks[ARENA_MAX_BLOCKS];
+    struct {
+        void *start;
+        size_t size;
+    } blocks[ARENA_MAX_BLOCKS];
 };
 
 /* An arena on the C library's heap. */

@@ -63,7 +63,7 @@ enum counter {
 #define COUNTER_ID(id, kind, name) COUNT_##id,
     EACH_COUNTER(COUNTER_ID)
 #undef COUNTER_ID
-        COUNTER_COUNT
+    COUNTER_COUNT
 };
 
 enum counter_kind {

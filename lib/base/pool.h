@@ -31,7 +31,7 @@ struct pool {
 static inline void pool_init(struct pool *pool, struct arena *arena, size_t object_size,
                              uint32_t capacity)
 {
-    size_t size = roundup(object_size, CACHE_LINE);
+    size_t size = howmany(object_size, CACHE_LINE) * CACHE_LINE;
     *pool = (struct pool){.untouched = arena_reserve(arena, size * MAX(capacity, 1)),
                           .object_size = (uint32_t)size,
                           .available = capacity,

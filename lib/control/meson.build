@@ -3,7 +3,6 @@ control_client = declare_dependency(
   link_with: static_library('control_client', 'protocol.c', dependencies: [base, jansson]),
   dependencies: [base, jansson])
 
-if is_variable('worker')
 control_needs = [control_client, worker, libevent, threads]
 control = declare_dependency(
   link_with: static_library('control',
@@ -16,4 +15,3 @@ control = declare_dependency(
     ),
     dependencies: control_needs),
   dependencies: control_needs)
-endif

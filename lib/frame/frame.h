@@ -49,8 +49,7 @@ struct WIRE_LAYOUT frame_hello {
     struct frame_header header;
     char magic[4];
     uint16_t version;
-    uint16_t database_length;
-    char database[];
+    uint16_t database_length; /* the name follows */
 };
 
 /* ROLE_QUERY and ROLE. */

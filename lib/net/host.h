@@ -10,9 +10,11 @@
 #include "net/flow.h"
 
 enum {
-    HOST_MAX_PORTS = 16,
+    HOST_MAX_PORTS = 32,
     HOST_MAX_WORKERS = 64,
-    HOST_RSS_KEY_LENGTH = 64,
+    HOST_RSS_KEY_LENGTH = 256,
+    HOST_RSS_SLOTS = 128,
+    HOST_RING_SIZE = 2048,
 };
 
 struct port_settings {
@@ -46,17 +48,26 @@ struct host {
     uint8_t rss_key[HOST_RSS_KEY_LENGTH] __attribute__((aligned(4)));
 };
 
-/* Bytes of DPDK memory that host_open takes, rounded up. */
-size_t host_memory_needed(const struct port_settings *ports, unsigned port_count,
-                          unsigned worker_count);
-
-/* Configures and starts the ports. Call host_close whether or not it succeeds. */
-bool host_open(struct host *host, const struct port_settings *ports, unsigned port_count,
+/*
+ * Opening takes three steps, so that the caller can report missing devices first and then all the
+ * memory that is needed. Call host_close however far they got.
+ */
+bool host_find(struct host *host, const struct port_settings *ports, unsigned port_count,
                unsigned worker_count, struct error *error);
+bool host_reserve(struct host *host); /* false if there is less than host_memory_needed */
+bool host_start(struct host *host, const struct port_settings *ports, struct error *error);
 void host_close(struct host *host);
+
+size_t host_memory_needed(const struct host *host);
 
 /* The worker that RSS picks for packets received under `key`, whether or not the device has it. */
 unsigned host_flow_owner(const struct host *host, const struct flow_key *key);
 
-/* A worker's queue on a port, or -1. Ports start at different workers, to spread few queues. */
-int host_queue_of(const struct host *host, unsigned port, unsigned worker);
+/*
+ * A worker polls this queue and every `worker_count`th after it, as far as the port has them.
+ * Each port starts at another worker, which spreads the ports that have few queues.
+ */
+static inline unsigned host_first_queue(const struct host *host, unsigned port, unsigned worker)
+{
+    return (worker + host->worker_count - port % host->worker_count) % host->worker_count;
+}

@@ -11,7 +11,8 @@
 #include "net/segment.h"
 
 enum {
-    NEIGHBOUR_MAX_WAITING = 32,
+    NEIGHBOUR_MAX_WAITING = 32, /* packets */
+    NEIGHBOUR_TOTAL_WAITING = 1024,
 };
 
 struct neighbour {
@@ -24,6 +25,7 @@ struct neighbour {
     uint16_t port;
     struct flow_entry entry; /* keyed by remote address and port index */
     struct net *net;
+    uint64_t confirmed_at;
     struct timer timer;
     struct list link; /* in `used` or `unused` */
     struct rte_mbuf *waiting[NEIGHBOUR_MAX_WAITING];

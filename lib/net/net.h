@@ -17,12 +17,6 @@ enum {
     NET_TRANSMIT_BACKLOG = 512,
 };
 
-struct packet {
-    struct segment segment;
-    struct rte_mbuf *mbuf;
-    struct flow_entry **bucket;
-};
-
 /* What the layers above do with packets. Their bytes stay valid until `end_burst` returns. */
 struct net_handler {
     /* A segment with a good checksum. `flow` is NULL if the table has none. */
@@ -34,7 +28,7 @@ struct net_handler {
 
 struct net_port {
     const struct port *shared;
-    int queue; /* -1 for none */
+    uint16_t first_queue; /* beyond the port's last if this worker has none */
     uint16_t unsent_count;
     struct rte_mbuf *unsent[NET_TRANSMIT_BACKLOG];
 };
@@ -60,7 +54,6 @@ struct net {
     const struct ip_address *listeners;
     size_t listener_count;
     struct rte_mbuf *begun; /* between net_begin_segment and net_send_segment */
-    uint64_t sources_chosen;
     struct timer announcement;
     unsigned announcements_left;
     struct net_port ports[HOST_MAX_PORTS];
@@ -80,5 +73,5 @@ void net_set_listeners(struct net *net, const struct ip_address *listeners, size
 /* Takes one burst from each queue through the handler. Returns the size of the largest. */
 unsigned net_receive(struct net *net);
 
-/* Gives the devices what is queued. What they do not take stays for the next call. */
-void net_transmit(struct net *net);
+/* Gives the devices what is queued, and keeps what they leave. Returns whether they took any. */
+bool net_transmit(struct net *net);

@@ -47,7 +47,8 @@ struct segment {
 struct segment_error {
     struct flow_key key;
     uint32_t sequence;
-    uint16_t max_segment; /* header and payload that the path takes, or 0 if that is not the cause */
+    uint16_t
+        max_segment; /* header and payload that the path takes, or 0 if that is not the cause */
 };
 
 /* The way to one remote address. */
@@ -70,8 +71,8 @@ bool net_find_path(struct net *net, const struct ip_address *remote, uint16_t pr
  * Completes a key whose remote half is set: the address of the path's port, and a source port
  * that is free in `flows` and whose replies reach this worker.
  */
-bool net_choose_source(struct net *net, const struct net_path *path,
-                       const struct flow_table *flows, struct flow_key *key);
+bool net_choose_source(struct net *net, const struct net_path *path, const struct flow_table *flows,
+                       struct flow_key *key);
 
 /* Says that the path has gone quiet, so that its neighbour's MAC address is checked. */
 void net_doubt_path(struct net *net, const struct net_path *path);

@@ -122,6 +122,7 @@ static inline bool take(const struct shortcut *shortcut, struct shortcut_label l
     decision->reason = ROUTE_REASON_NONE;
     decision->step = label.step;
     decision->rerouted = false;
+    decision->has_alternatives = false;
     if (LIKELY(label.kind == SHORTCUT_FORWARD))
         return true;
 

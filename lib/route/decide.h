@@ -69,6 +69,7 @@ struct route_decision {
     uint8_t reason;                     /* enum route_reason */
     uint8_t step;
     bool rerouted; /* it led to this instance's own endpoint, and was routed again by msdb */
+    bool has_alternatives; /* another hop may be picked while this one is down */
 };
 
 /* Decides up to ROUTE_MAX_BATCH queries, overlapping their cache misses. */

@@ -32,6 +32,7 @@ struct walk {
 
     struct rules_reliance reliance;
     bool is_rehearsal;
+    bool weighed_health;
     unsigned routes_read;
 };
 
@@ -207,6 +208,7 @@ static enum route_verdict judge_against(struct walk *walk, const struct route *r
 
     walk->reliance.on_message = true;
     if (walk->context->is_down && names_instance(walk)) {
+        walk->weighed_health = true;
         bool down = is_down(walk->context, route);
         if (down != is_down(walk->context, rival))
             return down ? ROUTE_LOST_DOWN : ROUTE_CHOSEN;
@@ -236,6 +238,7 @@ static void choose(struct walk *walk, const struct route *routes, struct route_d
         return;
 
     decision->route = best;
+    decision->has_alternatives = walk->weighed_health;
     decision->address = best->address;
     decision->mirror_address = best->mirror_address;
     if (best->kind == ROUTE_LOCAL)

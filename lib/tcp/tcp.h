@@ -134,10 +134,14 @@ struct tcp_conn {
     uint32_t mss;       /* payload of a full segment */
     uint32_t cwnd;
     uint8_t recovery; /* enum tcp_recovery */
-    uint8_t duplicate_acks;
+    uint16_t duplicate_acks;
     uint8_t backoff;
     uint8_t end; /* enum tcp_end */
-    bool is_passive;
+    bool is_half_open;
+    bool owes_syn;
+    bool has_scaling;
+    bool has_rtt;
+    bool timed_was_resent;
     bool is_timing;
     bool tail_probed;
     struct byte_queue send_queue;
@@ -181,6 +185,9 @@ void tcp_shutdown(struct tcp_conn *conn);
 /* Acknowledges what was taken and sends a reset. */
 void tcp_abort(struct tcp_conn *conn);
 
+/* Aborts with no `ended` to come, so the memory is free at once. Not from its own callbacks. */
+void tcp_discard(struct tcp_conn *conn);
+
 /* Narrows the window by the bytes that the owner has taken and not yet dealt with. */
 void tcp_withhold(struct tcp_conn *conn, uint32_t bytes);
 
@@ -198,8 +205,11 @@ static inline void tcp_owe(struct tcp_conn *conn)
 /* Queues all of the bytes, or none if chunks are short. For an established connection. */
 static inline bool tcp_write(struct tcp_conn *conn, const void *bytes, uint32_t length)
 {
-    enum { SEND_WHILE_CACHED = 8192 };
-    if (UNLIKELY(!byte_queue_append(&conn->send_queue, conn->stack->with.send_chunks, bytes, length)))
+    enum {
+        SEND_WHILE_CACHED = 8192
+    };
+    if (UNLIKELY(
+            !byte_queue_append(&conn->send_queue, conn->stack->with.send_chunks, bytes, length)))
         return false;
     conn->queue_end += length;
     tcp_owe(conn);

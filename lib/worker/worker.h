@@ -1,11 +1,57 @@
-/* One poll-mode core: the loop that joins the network, TCP and the relay. Its own thread only. */
+/* One poll-mode core: the loop that joins the network, TCP and the relay. */
 #pragma once
 
-#include <stdbool.h>
+#include <rte_ring.h>
+#include <stdatomic.h>
 
-#include "relay/request.h"
+#include "base/log.h"
+#include "config/config.h"
+#include "net/net.h"
+#include "relay/relay.h"
+
+/* What a worker tells the control core. */
+struct worker_event {
+    enum {
+        WORKER_LOG,
+        WORKER_REQUEST
+    } kind;
+    union {
+        struct log_line line;
+        struct relay_request request;
+    };
+};
 
 struct worker;
 
+struct worker_call {
+    void (*function)(struct worker *worker, void *argument);
+    void *argument;
+};
+
+/* Only `call`, `events` and `must_stop` may be touched by another thread. */
+struct worker {
+    struct counters counters;
+    uint64_t cycles_per_ms;
+    uint64_t next_tick; /* in cycles */
+    struct log_sink log_sink;
+    struct rte_ring *events;
+    struct net net;
+    struct timer_wheel timers;
+    struct relay relay;
+
+    /* Set by the control core; the worker runs the call and clears it. */
+    _Alignas(CACHE_LINE) _Atomic(const struct worker_call *) call;
+    atomic_bool must_stop;
+};
+
+/* Before it runs. NULL, with `arena->exhausted` set, if memory is short. */
+struct worker *worker_create(struct arena *arena, const struct host *host, unsigned index,
+                             const struct config *config);
+
+/* The rest are for the worker's own thread. */
+
 /* One round: timers, a few bursts run to completion, then all that is owed. False when idle. */
 bool worker_poll(struct worker *worker);
+
+/* Polls until `must_stop`. An lcore function. */
+int worker_run(void *worker);

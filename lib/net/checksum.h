@@ -1,0 +1,25 @@
+/* The Internet checksum (RFC 1071). Sums are in memory byte order, like the fields. Any thread. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdint.h>
+
+#include "net/flow.h"
+
+/* An unfolded sum of at most 65,535 bytes. Sums of ranges at even offsets may be added. */
+uint64_t checksum_sum(const void *bytes, uint32_t length);
+
+/* The value to store in a header. It is zero for data whose checksum is right. */
+static inline uint16_t checksum_finish(uint64_t sum)
+{
+    uint32_t low = (uint32_t)sum;
+    uint32_t folded = low + (uint32_t)(sum >> 32);
+    folded += folded < low;
+    folded += (folded << 16) | (folded >> 16);
+    return (uint16_t) ~(folded >> 16);
+}
+
+static inline uint64_t checksum_tcp_pseudo_header(const struct flow_key *key, uint32_t length)
+{
+    return (uint64_t)ip_to_v4(&key->remote) + ip_to_v4(&key->local) + htonl(IPPROTO_TCP + length);
+}

@@ -1,0 +1,143 @@
+#include "net/neighbour.h"
+
+#include "net/packet.h"
+
+enum {
+    MAX_NEIGHBOURS = 4096,
+    TRUSTED_MS = 30000,
+    /* RFC 1122 asks for no more than one request a second for each address. */
+    REQUEST_INTERVAL_MS = 1000,
+    MAX_UNANSWERED = 3,
+};
+
+void neighbour_table_init(struct neighbour_table *table, struct arena *arena,
+                          const struct flow_secret *secret)
+{
+    flow_table_init(&table->by_address, arena, MAX_NEIGHBOURS, secret);
+    pool_init(&table->fresh, arena, sizeof(struct neighbour), MAX_NEIGHBOURS);
+    list_init(&table->used);
+    list_init(&table->unused);
+}
+
+static struct neighbour *find(struct net *net, uint16_t port, const struct ip_address *address)
+{
+    struct flow_entry *entry = flow_find(
+        &net->neighbours.by_address, &(struct flow_key){.remote = *address, .local_port = port});
+    return entry ? CONTAINER_OF(entry, struct neighbour, entry) : NULL;
+}
+
+static void forget(struct neighbour *neighbour)
+{
+    struct net *net = neighbour->net;
+    net->counters->of[COUNT_PACKET_NO_NEIGHBOUR] += neighbour->waiting_count;
+    net->neighbours.waiting_count -= neighbour->waiting_count;
+    rte_pktmbuf_free_bulk(neighbour->waiting, neighbour->waiting_count);
+    flow_remove(&net->neighbours.by_address, &neighbour->entry);
+    timer_cancel(&neighbour->timer);
+    neighbour->generation++;
+    list_remove(&neighbour->link);
+    list_append(&net->neighbours.unused, &neighbour->link);
+}
+
+void neighbour_forget_all(struct net *net)
+{
+    LIST_EACH (link, &net->neighbours.used)
+        forget(CONTAINER_OF(link, struct neighbour, link));
+}
+
+/* Packets go on to the old MAC address while the answer is awaited. */
+static void ask(struct neighbour *neighbour)
+{
+    struct net *net = neighbour->net;
+    neighbour->unanswered++;
+    arp_request(net, neighbour->port, &net->host->ports[neighbour->port].address.address,
+                &neighbour->entry.key.remote);
+    timer_set(net->timers, &neighbour->timer, net->timers->now + REQUEST_INTERVAL_MS);
+}
+
+static void age(struct timer *timer)
+{
+    struct neighbour *neighbour = CONTAINER_OF(timer, struct neighbour, timer);
+    if (neighbour->was_used && neighbour->unanswered < MAX_UNANSWERED)
+        ask(neighbour);
+    else
+        forget(neighbour);
+}
+
+/* A full table gives up the entry that was confirmed longest ago. */
+static struct neighbour *add(struct net *net, uint16_t port, const struct ip_address *address)
+{
+    struct neighbour_table *table = &net->neighbours;
+    struct neighbour *neighbour = list_is_empty(&table->unused) ? pool_get(&table->fresh) : NULL;
+    if (!neighbour) {
+        if (list_is_empty(&table->unused))
+            forget(CONTAINER_OF(table->used.next, struct neighbour, link));
+        neighbour = CONTAINER_OF(list_take(&table->unused), struct neighbour, link);
+    }
+    *neighbour = (struct neighbour){.generation = neighbour->generation,
+                                    .port = port,
+                                    .entry.key = {.remote = *address, .local_port = port},
+                                    .net = net,
+                                    .timer.expire = age};
+    flow_insert(&table->by_address, &neighbour->entry);
+    list_append(&table->used, &neighbour->link);
+    return neighbour;
+}
+
+void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *address,
+                     const struct rte_ether_addr *mac, bool may_add)
+{
+    struct neighbour *neighbour = find(net, port, address);
+    if (!neighbour && !may_add)
+        return;
+    if (!neighbour)
+        neighbour = add(net, port, address);
+    neighbour->mac = *mac;
+    neighbour->is_known = true;
+    neighbour->was_used = false;
+    neighbour->unanswered = 0;
+    neighbour->confirmed_at = net->timers->now;
+    timer_set(net->timers, &neighbour->timer, net->timers->now + TRUSTED_MS);
+    list_remove(&neighbour->link);
+    list_append(&net->neighbours.used, &neighbour->link);
+
+    for (unsigned i = 0; i < neighbour->waiting_count; i++)
+        net_send_to(net, port, mac, neighbour->waiting[i]);
+    net->neighbours.waiting_count -= neighbour->waiting_count;
+    neighbour->waiting_count = 0;
+}
+
+void neighbour_resolve_and_send(struct net *net, struct net_path *path,
+                                const struct ip_address *remote, struct rte_mbuf *mbuf)
+{
+    const struct ip_address *next_hop = net_next_hop(&net->host->ports[path->port], remote);
+    struct neighbour *neighbour = find(net, path->port, next_hop);
+    if (!neighbour) {
+        neighbour = add(net, path->port, next_hop);
+        ask(neighbour);
+    }
+    neighbour->was_used = true;
+    path->neighbour = neighbour;
+    path->generation = neighbour->generation;
+
+    if (neighbour->is_known) {
+        net_send_to(net, path->port, &neighbour->mac, mbuf);
+    } else if (neighbour->waiting_count < NEIGHBOUR_MAX_WAITING &&
+               net->neighbours.waiting_count < NEIGHBOUR_TOTAL_WAITING) {
+        neighbour->waiting[neighbour->waiting_count++] = mbuf;
+        net->neighbours.waiting_count++;
+    } else {
+        net_count(net, COUNT_PACKET_NO_NEIGHBOUR);
+        rte_pktmbuf_free(mbuf);
+    }
+}
+
+void net_doubt_path(struct net *net, const struct net_path *path)
+{
+    struct neighbour *neighbour = path->neighbour;
+    if (!neighbour || neighbour->generation != path->generation || neighbour->unanswered > 0)
+        return;
+
+    neighbour->was_used = true;
+    timer_set_by(net->timers, &neighbour->timer, neighbour->confirmed_at + REQUEST_INTERVAL_MS);
+}

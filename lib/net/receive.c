@@ -1,0 +1,255 @@
+#include <rte_ethdev.h>
+
+#include "net/checksum.h"
+#include "net/packet.h"
+
+/* A burst passes through each step as a whole, so that the cache misses of a step overlap. */
+struct burst {
+    struct rte_mbuf *mbufs[NET_BURST]; /* `port` is the index among the host's ports */
+    uint8_t owners[NET_BURST];
+    unsigned count;
+    bool handed_over;
+    bool has_strays; /* packets for other workers */
+
+    unsigned segment_count;
+    struct segment segments[NET_BURST];
+    struct flow_entry **buckets[NET_BURST];
+    uint8_t positions[NET_BURST]; /* of each segment in `mbufs` */
+};
+
+static void hand_over(struct net *net, unsigned worker, struct rte_mbuf **mbufs, unsigned count)
+{
+    unsigned taken =
+        rte_ring_enqueue_burst(net->host->handover[worker], (void **)mbufs, count, NULL);
+    net->counters->of[COUNT_PACKETS_HANDED_OVER] += taken;
+    net->counters->of[COUNT_PACKET_HANDOVER_FULL] += count - taken;
+    rte_pktmbuf_free_bulk(mbufs + taken, count - taken);
+}
+
+void net_share(struct net *net, struct rte_mbuf *mbuf)
+{
+    rte_mbuf_refcnt_update(mbuf, (int16_t)(net->host->worker_count - 1));
+    for (unsigned worker = 0; worker < net->host->worker_count; worker++)
+        if (worker != net->worker)
+            hand_over(net, worker, &mbuf, 1);
+}
+
+static bool drop(struct net *net, enum counter reason)
+{
+    net_count(net, reason);
+    return false;
+}
+
+static bool is_addressed_to_us(struct net *net, const struct flow_key *key)
+{
+    return (net_is_own_address(net, &key->local) && ip_is_remote_unicast(&key->remote)) ||
+           drop(net, COUNT_PACKET_NOT_FOR_US);
+}
+
+/* Devices also report good checksums as bad, so only "good" is believed. */
+static bool device_checked(const struct rte_mbuf *mbuf, uint64_t mask, uint64_t good)
+{
+    return (mbuf->ol_flags & mask) == good;
+}
+
+static bool has_good_ip_checksum(const struct rte_mbuf *mbuf, const struct rte_ipv4_hdr *ip)
+{
+    if (device_checked(mbuf, RTE_MBUF_F_RX_IP_CKSUM_MASK, RTE_MBUF_F_RX_IP_CKSUM_GOOD))
+        return true;
+    uint32_t words[sizeof *ip / 4];
+    memcpy(words, ip, sizeof words);
+    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
+    if (UNLIKELY(ip->version_ihl != RTE_IPV4_VHL_DEF))
+        sum += checksum_sum(ip + 1, rte_ipv4_hdr_len(ip) - (uint32_t)sizeof *ip);
+    return checksum_finish(sum) == 0;
+}
+
+static bool has_good_tcp_checksum(const struct rte_mbuf *mbuf, const struct segment *segment)
+{
+    return device_checked(mbuf, RTE_MBUF_F_RX_L4_CKSUM_MASK, RTE_MBUF_F_RX_L4_CKSUM_GOOD) ||
+           checksum_finish(checksum_tcp_pseudo_header(&segment->key, segment->length) +
+                           checksum_sum(segment->header, segment->length)) == 0;
+}
+
+static bool is_sound_ipv4(struct net *net, const struct rte_mbuf *mbuf)
+{
+    const struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, const struct ipv4_packet *);
+    const struct rte_ipv4_hdr *ip = &packet->ip;
+    if (UNLIKELY(memcmp(&packet->ethernet.dst_addr, &net->ports[mbuf->port].shared->mac,
+                        RTE_ETHER_ADDR_LEN) != 0))
+        return drop(net, COUNT_PACKET_NOT_FOR_US);
+    /* The frame may be longer than the packet, by padding. */
+    if (UNLIKELY(mbuf->data_len < sizeof *packet || ip->version_ihl >> 4 != IPVERSION ||
+                 rte_ipv4_hdr_len(ip) < sizeof *ip ||
+                 ntohs(ip->total_length) < rte_ipv4_hdr_len(ip) ||
+                 ntohs(ip->total_length) > mbuf->data_len - sizeof packet->ethernet))
+        return drop(net, COUNT_PACKET_MALFORMED);
+    if (UNLIKELY(!has_good_ip_checksum(mbuf, ip)))
+        return drop(net, COUNT_PACKET_BAD_CHECKSUM);
+    if (UNLIKELY(ip->fragment_offset & htons(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK)))
+        return drop(net, COUNT_PACKET_FRAGMENT);
+    return true;
+}
+
+static void set_owner(const struct net *net, struct burst *burst, unsigned position, unsigned owner)
+{
+    burst->owners[position] = (uint8_t)owner;
+    burst->has_strays |= owner != net->worker;
+}
+
+static void parse_ipv4(struct net *net, struct burst *burst, unsigned position)
+{
+    struct rte_mbuf *mbuf = burst->mbufs[position];
+    struct rte_ipv4_hdr *ip =
+        rte_pktmbuf_mtod_offset(mbuf, struct rte_ipv4_hdr *, sizeof(struct rte_ether_hdr));
+    uint8_t *payload = (uint8_t *)ip + rte_ipv4_hdr_len(ip);
+    struct segment *segment = &burst->segments[burst->segment_count];
+    segment->key.remote = ip_from_v4(ip->src_addr);
+    segment->key.local = ip_from_v4(ip->dst_addr);
+    segment->length = (uint16_t)(ntohs(ip->total_length) - rte_ipv4_hdr_len(ip));
+
+    if (UNLIKELY(ip->next_proto_id != IPPROTO_TCP)) {
+        if (ip->next_proto_id != IPPROTO_ICMP)
+            drop(net, COUNT_PACKET_UNSUPPORTED);
+        else if (is_addressed_to_us(net, &segment->key))
+            set_owner(net, burst, position,
+                      icmp_receive(net, mbuf, &segment->key, payload, segment->length));
+        return;
+    }
+
+    struct tcp_header *header = (struct tcp_header *)payload;
+    if (UNLIKELY(segment->length < sizeof *header || tcp_header_length(header) < sizeof *header ||
+                 tcp_header_length(header) > segment->length)) {
+        drop(net, COUNT_PACKET_MALFORMED);
+        return;
+    }
+    segment->key.remote_port = header->source_port;
+    segment->key.local_port = header->destination_port;
+    segment->header = header;
+    segment->port = mbuf->port;
+    burst->buckets[burst->segment_count] = flow_bucket(&net->flows, &segment->key);
+    rte_prefetch0(burst->buckets[burst->segment_count]);
+    burst->positions[burst->segment_count++] = (uint8_t)position;
+}
+
+static void parse(struct net *net, struct burst *burst, unsigned position)
+{
+    struct rte_mbuf *mbuf = burst->mbufs[position];
+    const struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, const struct rte_ether_hdr *);
+    /* A stripped tag leaves a frame of another VLAN looking like one of ours. */
+    bool is_tagged = (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) && (mbuf->vlan_tci & 0xfff);
+    if (UNLIKELY(mbuf->data_len < sizeof *ethernet)) {
+        drop(net, COUNT_PACKET_MALFORMED);
+    } else if (LIKELY(ethernet->ether_type == htons(RTE_ETHER_TYPE_IPV4) && !is_tagged)) {
+        if (LIKELY(is_sound_ipv4(net, mbuf)))
+            parse_ipv4(net, burst, position);
+    } else if (ethernet->ether_type == htons(RTE_ETHER_TYPE_ARP) && !is_tagged) {
+        arp_receive(net, mbuf, burst->handed_over);
+    } else {
+        drop(net, COUNT_PACKET_UNSUPPORTED);
+    }
+}
+
+/* A segment of a known connection pays nothing for steering: finding it proves the owner. */
+static void deliver(struct net *net, struct burst *burst, unsigned index)
+{
+    const struct segment *segment = &burst->segments[index];
+    unsigned position = burst->positions[index];
+    struct flow_entry *flow = flow_find_in(burst->buckets[index], &segment->key);
+    if (UNLIKELY(!flow)) {
+        if (!is_addressed_to_us(net, &segment->key))
+            return;
+        set_owner(net, burst, position, host_flow_owner(net->host, &segment->key));
+        if (burst->owners[position] != net->worker)
+            return;
+    }
+    if (LIKELY(has_good_tcp_checksum(burst->mbufs[position], segment)))
+        net->handler.segment(net->handler.owner, flow, segment);
+    else
+        drop(net, COUNT_PACKET_BAD_CHECKSUM);
+}
+
+/* Leaves in the burst only the packets of this worker. */
+static void hand_over_strays(struct net *net, struct burst *burst)
+{
+    for (unsigned first = 0; first < burst->count; first++) {
+        uint8_t owner = burst->owners[first];
+        if (owner == net->worker)
+            continue;
+        struct rte_mbuf *strays[NET_BURST];
+        unsigned count = 0;
+        for (unsigned i = first; i < burst->count; i++) {
+            if (burst->owners[i] != owner)
+                continue;
+            strays[count++] = burst->mbufs[i];
+            burst->mbufs[i] = NULL;
+            burst->owners[i] = (uint8_t)net->worker;
+        }
+        hand_over(net, owner, strays, count);
+    }
+}
+
+static void prefetch_lines(const void *start, unsigned count)
+{
+    for (unsigned line = 0; line < count; line++)
+        rte_prefetch0((const char *)start + (size_t)line * CACHE_LINE);
+}
+
+static void process(struct net *net, struct burst *burst)
+{
+    burst->segment_count = 0;
+    burst->has_strays = false;
+    memset(burst->owners, (int)net->worker, sizeof burst->owners);
+    for (unsigned i = 0; i < burst->count; i++)
+        prefetch_lines(rte_pktmbuf_mtod(burst->mbufs[i], void *), 2);
+    for (unsigned i = 0; i < burst->count; i++)
+        parse(net, burst, i);
+    for (unsigned i = 0; i < burst->segment_count; i++)
+        if (*burst->buckets[i])
+            prefetch_lines(*burst->buckets[i], 3);
+    for (unsigned i = 0; i < burst->segment_count; i++)
+        deliver(net, burst, i);
+    net->handler.end_burst(net->handler.owner);
+    if (burst->has_strays)
+        hand_over_strays(net, burst);
+    rte_pktmbuf_free_bulk(burst->mbufs, burst->count);
+}
+
+static unsigned receive_from_queue(struct net *net, uint16_t port, uint16_t queue)
+{
+    struct burst burst;
+    burst.count = rte_eth_rx_burst(net->ports[port].shared->id, queue, burst.mbufs, NET_BURST);
+    if (burst.count == 0)
+        return 0;
+    burst.handed_over = false;
+    for (unsigned i = 0; i < burst.count; i++)
+        burst.mbufs[i]->port = port;
+    net->counters->of[COUNT_PACKETS_RECEIVED] += burst.count;
+    process(net, &burst);
+    return burst.count;
+}
+
+static unsigned receive_from_workers(struct net *net)
+{
+    struct burst burst;
+    burst.count = rte_ring_dequeue_burst(net->host->handover[net->worker], (void **)burst.mbufs,
+                                         NET_BURST, NULL);
+    burst.handed_over = true;
+    if (burst.count > 0)
+        process(net, &burst);
+    return burst.count;
+}
+
+unsigned net_receive(struct net *net)
+{
+    const struct host *host = net->host;
+    unsigned largest = receive_from_workers(net);
+    for (uint16_t port = 0; port < host->port_count; port++) {
+        for (unsigned queue = net->ports[port].first_queue; queue < host->ports[port].queue_count;
+             queue += host->worker_count) {
+            unsigned count = receive_from_queue(net, port, (uint16_t)queue);
+            largest = MAX(largest, count);
+        }
+    }
+    return largest;
+}

@@ -1,0 +1,139 @@
+#include <rte_ethdev.h>
+
+#include "net/checksum.h"
+#include "net/packet.h"
+
+enum {
+    TIME_TO_LIVE = 64,
+};
+
+static bool has_queue(const struct net_port *port)
+{
+    return port->first_queue < port->shared->queue_count;
+}
+
+static void flush(struct net *net, struct net_port *port)
+{
+    const struct port *shared = port->shared;
+    unsigned sent = 0;
+    /* Some drivers take only a few dozen packets in one call. */
+    for (unsigned taken = 1; taken > 0 && sent < port->unsent_count; sent += taken) {
+        struct rte_mbuf **next = port->unsent + sent;
+        uint16_t count = (uint16_t)MIN(port->unsent_count - sent, 2 * NET_BURST);
+        if (has_queue(port))
+            taken = rte_eth_tx_burst(shared->id, port->first_queue, next, count);
+        else
+            taken = rte_ring_enqueue_burst(shared->shared_transmit, (void **)next, count, NULL);
+    }
+    if (has_queue(port))
+        net->counters->of[COUNT_PACKETS_SENT] += sent;
+    port->unsent_count = (uint16_t)(port->unsent_count - sent);
+    memmove(port->unsent, port->unsent + sent, port->unsent_count * sizeof(struct rte_mbuf *));
+}
+
+bool net_transmit(struct net *net)
+{
+    bool was_busy = false;
+    for (unsigned index = 0; index < net->host->port_count; index++) {
+        struct net_port *port = &net->ports[index];
+        if (port->shared->shared_transmit && port->first_queue == 0)
+            port->unsent_count += (uint16_t)rte_ring_dequeue_burst(
+                port->shared->shared_transmit, (void **)port->unsent + port->unsent_count,
+                NET_TRANSMIT_BACKLOG - port->unsent_count, NULL);
+        uint16_t unsent = port->unsent_count;
+        if (unsent > 0)
+            flush(net, port);
+        was_busy |= port->unsent_count < unsent;
+    }
+    return was_busy;
+}
+
+struct rte_mbuf *net_allocate(struct net *net, uint16_t port)
+{
+    if (UNLIKELY(net->ports[port].unsent_count == NET_TRANSMIT_BACKLOG))
+        return NULL;
+    return rte_pktmbuf_alloc(net->ports[port].shared->packets);
+}
+
+void net_send_to(struct net *net, uint16_t index, const struct rte_ether_addr *mac,
+                 struct rte_mbuf *mbuf)
+{
+    struct net_port *port = &net->ports[index];
+    if (UNLIKELY(port->unsent_count == NET_TRANSMIT_BACKLOG)) {
+        net_count(net, COUNT_PACKET_TRANSMIT_FULL);
+        rte_pktmbuf_free(mbuf);
+        return;
+    }
+    struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
+    ethernet->dst_addr = *mac;
+    ethernet->src_addr = port->shared->mac;
+    port->unsent[port->unsent_count++] = mbuf;
+    if (port->unsent_count % (2 * NET_BURST) == 0)
+        flush(net, port);
+}
+
+void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,
+                 uint8_t protocol, struct rte_mbuf *mbuf, uint32_t length)
+{
+    struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
+    uint16_t total_length = htons((uint16_t)(sizeof packet->ip + length));
+    uint32_t source = ip_to_v4(&addresses->local);
+    uint32_t destination = ip_to_v4(&addresses->remote);
+    /* Summed from the values, since reading back what was just stored would stall. */
+    uint16_t checksum = checksum_finish((uint64_t)source + destination + total_length +
+                                        htons(RTE_IPV4_VHL_DEF << 8) + htons(RTE_IPV4_HDR_DF_FLAG) +
+                                        htons((uint16_t)(TIME_TO_LIVE << 8 | protocol)));
+    if (net->ports[path->port].shared->offloads_ip_checksum) {
+        mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
+        checksum = 0;
+    }
+    packet->ethernet.ether_type = htons(RTE_ETHER_TYPE_IPV4);
+    packet->ip = (struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,
+                                       .total_length = total_length,
+                                       .fragment_offset = htons(RTE_IPV4_HDR_DF_FLAG),
+                                       .time_to_live = TIME_TO_LIVE,
+                                       .next_proto_id = protocol,
+                                       .hdr_checksum = checksum,
+                                       .src_addr = source,
+                                       .dst_addr = destination};
+    mbuf->tx_offload =
+        rte_mbuf_tx_offload(sizeof packet->ethernet, sizeof packet->ip, 0, 0, 0, 0, 0);
+    mbuf->pkt_len = mbuf->data_len = (uint16_t)(sizeof *packet + length);
+
+    struct neighbour *neighbour = path->neighbour;
+    if (LIKELY(neighbour && neighbour->generation == path->generation && neighbour->is_known)) {
+        neighbour->was_used = true;
+        net_send_to(net, path->port, &neighbour->mac, mbuf);
+    } else {
+        neighbour_resolve_and_send(net, path, &addresses->remote, mbuf);
+    }
+}
+
+static struct tcp_header *tcp_header_of(struct rte_mbuf *mbuf)
+{
+    return (struct tcp_header *)rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->payload;
+}
+
+struct tcp_header *net_begin_segment(struct net *net, const struct net_path *path)
+{
+    net->begun = net_allocate(net, path->port);
+    return LIKELY(net->begun) ? tcp_header_of(net->begun) : NULL;
+}
+
+void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
+                      uint32_t length)
+{
+    struct rte_mbuf *mbuf = net->begun;
+    struct tcp_header *header = tcp_header_of(mbuf);
+    uint64_t pseudo_header = checksum_tcp_pseudo_header(key, length);
+    header->source_port = key->local_port;
+    header->destination_port = key->remote_port;
+    header->checksum = 0;
+    if (net->ports[path->port].shared->offloads_tcp_checksum) {
+        mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
+        header->checksum = (uint16_t)~checksum_finish(pseudo_header);
+    } else {
+        header->checksum = checksum_finish(pseudo_header + checksum_sum(header, length));
+    }
+    net_send_ip(net, path, key, IPPROTO_TCP, mbuf, length);
+}

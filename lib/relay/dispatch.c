@@ -1,0 +1,198 @@
+#include "relay/dispatch.h"
+
+#include "base/text.h"
+
+static COLD void drop(struct relay *relay, const struct message *message, enum counter reason)
+{
+    relay_count(relay, reason);
+    LOG_LIMITED(&relay->drop_log, relay_now(relay), LOG_LEVEL_WARNING,
+                "dropped a message for service \"%s\": %s",
+                text_escape(message->frame->names, message->frame->to_service_length).text,
+                strrchr(counter_descriptions[reason].name, '.') + 1);
+}
+
+static enum counter counter_for(enum route_reason reason)
+{
+    static const enum counter counters[] = {
+        [ROUTE_NO_ROUTE] = COUNT_DROP_NO_ROUTE,
+        [ROUTE_FORWARDING_DISABLED] = COUNT_DROP_FORWARDING_DISABLED,
+        [ROUTE_LOOP] = COUNT_DROP_LOOP,
+        [ROUTE_WRONG_PROTOCOL] = COUNT_DROP_WRONG_PROTOCOL,
+        [ROUTE_HOP_LIMIT] = COUNT_DROP_HOP_LIMIT,
+        [ROUTE_EXPIRED] = COUNT_DROP_EXPIRED,
+    };
+    return counters[reason];
+}
+
+static COLD void delay(struct relay *relay, const struct message *message)
+{
+    if (!backlog_make_room(&relay->delayed, message) || !backlog_push(&relay->delayed, message))
+        drop(relay, message, COUNT_DROP_QUEUE_FULL);
+}
+
+static void rewrite(struct message *message, const struct route_decision *decision)
+{
+    struct frame_message *frame = message->frame;
+    message->note.hop_spent = decision->outcome == ROUTE_FORWARD;
+    frame->header.hops_left = (uint8_t)(frame->header.hops_left - message->note.hop_spent);
+    if (decision->broker_instance && guid_is_none(&frame->to_broker_instance)) {
+        frame->to_broker_instance = *decision->broker_instance;
+        message->note.instance_added = true;
+    }
+}
+
+static void undo_rewrite(struct message *message)
+{
+    struct frame_message *frame = message->frame;
+    frame->header.hops_left = (uint8_t)(frame->header.hops_left + message->note.hop_spent);
+    if (message->note.instance_added)
+        frame->to_broker_instance = (struct guid){{0}};
+    message->note.hop_spent = message->note.instance_added = false;
+}
+
+static struct route_decision decide(struct relay *relay, const struct message *message)
+{
+    const struct router *router = relay->with.policy.router;
+    uint16_t origin = message->note.origin;
+    struct route_query query =
+        dispatch_query(message->frame, origin ? router_database_by_id(router, origin) : NULL);
+    if (message_has_expired(message, relay_now(relay)))
+        query.time_to_live_ms = 0;
+    struct route_decision decision;
+    route_decide(router, &relay->route_context, &query, &decision, 1);
+    return decision;
+}
+
+/* Returns NULL when that settles the message: it is dropped or delayed. */
+static ALWAYS_INLINE struct hop *find_hop(struct relay *relay, const struct message *message,
+                                          const struct route_decision *decision)
+{
+    if (UNLIKELY(decision->outcome == ROUTE_DROP)) {
+        drop(relay, message, counter_for(decision->reason));
+        return NULL;
+    }
+    if (UNLIKELY(decision->outcome > ROUTE_DELIVER || decision->mirror_address)) {
+        delay(relay, message);
+        return NULL;
+    }
+    struct hop *hop = LIKELY(decision->address) ? hop_for(relay, decision->address)
+                                                : hop_for_transport(relay, &decision->transport);
+    if (UNLIKELY(!hop))
+        drop(relay, message, COUNT_DROP_TOO_MANY_HOPS);
+    return hop;
+}
+
+/* The router knows this forwarder by its IP address. That a name means it too shows only here. */
+static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *message,
+                                           struct route_decision *decision)
+{
+    if (message->note.origin != 0 && decision->outcome == ROUTE_FORWARD && !decision->rerouted) {
+        if (decision->broker_instance)
+            message->frame->to_broker_instance = *decision->broker_instance;
+        message->note.origin = 0;
+        *decision = decide(relay, message);
+        struct hop *hop = find_hop(relay, message, decision);
+        if (!hop || hop->state != HOP_IS_SELF)
+            return hop;
+    }
+    drop(relay, message, COUNT_DROP_LOOP);
+    return NULL;
+}
+
+static struct hop *place_slowly(struct relay *relay, struct hop *hop, struct message *message,
+                                struct route_decision *decision, enum urgency urgency)
+{
+    if (UNLIKELY(hop->state == HOP_IS_SELF)) {
+        hop = find_hop_past_self(relay, message, decision);
+        if (!hop)
+            return NULL;
+    }
+    enum admission admission = hop_admit(hop, message, urgency);
+    if (admission == ADMIT_LATER)
+        return hop;
+    rewrite(message, decision);
+    /* Time parked is charged now, so that it does not count as time waited for this hop. */
+    if (urgency != URGENCY_MOVED || admission == ADMIT_TO_SEND)
+        message_charge(message, relay_now(relay));
+    hop->has_alternatives |= decision->has_alternatives;
+    if (admission == ADMIT_TO_SEND)
+        hop_send(hop, message);
+    else if (admission == ADMIT_NEVER || !hop_queue(hop, message))
+        drop(relay, message, COUNT_DROP_QUEUE_FULL);
+    return NULL;
+}
+
+struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency)
+{
+    struct message copy = *message;
+    struct route_decision decision = decide(relay, message);
+    struct hop *hop = find_hop(relay, message, &decision);
+    return hop ? place_slowly(relay, hop, &copy, &decision, urgency) : NULL;
+}
+
+static bool poses_as_another(const struct sender *sender, const struct frame_message *frame)
+{
+    return sender->database && !guid_is_none(&frame->from_broker_instance) &&
+           !guid_equal(&frame->from_broker_instance, &sender->database->broker_instance);
+}
+
+static void place_new(struct relay *relay, struct sender *sender, struct message *message,
+                      struct route_decision *decision)
+{
+    if (UNLIKELY(poses_as_another(sender, message->frame))) {
+        drop(relay, message, COUNT_DROP_WRONG_SENDER);
+        return;
+    }
+    if (UNLIKELY(sender->is_paused)) {
+        pause_park(sender, message);
+        return;
+    }
+    struct hop *hop = find_hop(relay, message, decision);
+    if (UNLIKELY(!hop))
+        return;
+    if (LIKELY(hop_can_send(hop, message) && list_is_empty(&hop->paused_senders))) {
+        rewrite(message, decision);
+        hop->has_alternatives |= decision->has_alternatives;
+        hop_send(hop, message);
+        return;
+    }
+    hop = place_slowly(relay, hop, message, decision, URGENCY_NEW);
+    if (hop) {
+        pause_park(sender, message);
+        pause_until_room(sender, hop);
+    }
+}
+
+void dispatch_batch(struct relay *relay)
+{
+    struct batch *batch = &relay->batch;
+    struct route_decision decisions[ROUTE_MAX_BATCH];
+    uint32_t now = (uint32_t)relay_now(relay);
+    route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions,
+                 batch->count);
+    for (unsigned i = 0; i < batch->count; i++) {
+        const struct batch_entry *entry = &batch->entries[i];
+        const struct route_database *origin = entry->sender->database;
+        struct message message = {(struct frame_message *)entry->cut.frame,
+                                  {.since = now,
+                                   .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
+                                   .origin = (origin ? origin->id : 0U) & ROUTE_MAX_DATABASES}};
+        place_new(relay, entry->sender, &message, &decisions[i]);
+        framer_release(&entry->cut);
+    }
+    relay->with.counters->of[COUNT_MESSAGES_RECEIVED] += batch->count;
+    batch->count = 0;
+}
+
+void dispatch_backlog_again(struct hop *hop)
+{
+    struct relay *relay = hop->relay;
+    struct message_queue messages = backlog_take_all(&hop->backlog);
+    hop->has_alternatives = false;
+    while (!message_queue_is_empty(&messages)) {
+        struct message message = message_queue_peek(&messages, relay->scratch);
+        undo_rewrite(&message);
+        dispatch_one(relay, &message, URGENCY_MOVED);
+        message_queue_pop(&messages, &relay->store.chunks);
+    }
+}

@@ -1,0 +1,44 @@
+/* Routes messages and acts on each decision. The owning worker only. */
+#pragma once
+
+#include "relay/hop.h"
+#include "relay/sender.h"
+
+/* Routes and empties the batch. */
+void dispatch_batch(struct relay *relay);
+
+/* Routes a message that has waited. Returns the hop that it must wait for, or NULL if it went. */
+struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency);
+
+/* Routes a hop's backlog anew, in order. */
+void dispatch_backlog_again(struct hop *hop);
+
+/* Where the framer puts the next frame; dispatch_add then makes it part of the batch. */
+static inline struct framer_output *dispatch_next_slot(struct relay *relay)
+{
+    return &relay->batch.entries[relay->batch.count].cut;
+}
+
+static inline struct route_query dispatch_query(const struct frame_message *frame,
+                                                const struct route_database *origin)
+{
+    return (struct route_query){.service = frame->names,
+                                .service_length = frame->to_service_length,
+                                .broker_instance = &frame->to_broker_instance,
+                                .conversation = &frame->conversation,
+                                .origin = origin,
+                                .time_to_live_ms = frame->time_to_live_ms,
+                                .hops_left = frame->header.hops_left,
+                                .from_target = frame->header.flags & FRAME_FROM_TARGET};
+}
+
+static inline void dispatch_add(struct relay *relay, struct sender *sender)
+{
+    struct batch *batch = &relay->batch;
+    struct batch_entry *entry = &batch->entries[batch->count];
+    entry->sender = sender;
+    batch->queries[batch->count] =
+        dispatch_query((const struct frame_message *)entry->cut.frame, sender->database);
+    if (UNLIKELY(++batch->count == ROUTE_MAX_BATCH))
+        dispatch_batch(relay);
+}

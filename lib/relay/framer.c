@@ -1,0 +1,107 @@
+#include "relay/framer.h"
+
+static const struct {
+    uint32_t size;
+    uint32_t count;
+} buffer_classes[FRAME_BUFFER_CLASSES] = {{1024, 8192}, {8192, 1024}, {FRAME_MAX_LENGTH, 256}};
+
+void frame_buffers_init(struct frame_buffers *buffers, struct arena *arena)
+{
+    for (int i = 0; i < FRAME_BUFFER_CLASSES; i++)
+        pool_init(&buffers->classes[i], arena, buffer_classes[i].size, buffer_classes[i].count);
+}
+
+void framer_reset(struct framer *framer, struct frame_buffers *buffers)
+{
+    if (framer->buffer)
+        pool_put(&buffers->classes[framer->buffer_class], framer->buffer);
+    *framer = (struct framer){0};
+}
+
+static bool take_buffer(struct framer *framer, struct frame_buffers *buffers)
+{
+    for (uint8_t i = 0; i < FRAME_BUFFER_CLASSES && !framer->buffer; i++) {
+        if (framer->header.length <= buffer_classes[i].size) {
+            framer->buffer = pool_get(&buffers->classes[i]);
+            framer->buffer_class = i;
+        }
+    }
+    return framer->buffer != NULL;
+}
+
+static enum frame_fault check_header(const struct framer *framer)
+{
+    enum frame_fault fault = frame_check_header(&framer->header);
+    bool is_hello = framer->header.type == FRAME_HELLO;
+    if (!framer->greeted)
+        return fault == FRAME_OK && is_hello ? FRAME_OK : FRAME_NOT_HELLO;
+    return fault == FRAME_OK && is_hello ? FRAME_OUT_OF_PLACE : fault;
+}
+
+static enum framer_result finish(struct framer *framer, struct framer_output *out)
+{
+    framer->held = 0;
+    framer->buffer = NULL;
+    framer->assembled++;
+    if (frame_is_message(out->frame))
+        out->fault = frame_check_message((const struct frame_message *)out->frame);
+    else if (out->frame->type == FRAME_HELLO)
+        out->fault = frame_check_hello((const struct frame_hello *)out->frame);
+    else
+        out->fault = frame_check_role((const struct frame_role *)out->frame);
+
+    if (out->fault != FRAME_OK) {
+        framer_release(out);
+        return FRAMER_FAULT;
+    }
+    framer->greeted = true;
+    return FRAMER_FRAME;
+}
+
+/* Leaves the header's last bytes untaken until the frame has a place, so that a retry is clean. */
+static enum framer_result begin(struct framer *framer, struct frame_buffers *buffers,
+                                uint8_t **next, uint32_t available, struct framer_output *out)
+{
+    uint32_t piece = MIN(available, (uint32_t)sizeof framer->header - framer->held);
+    if (LIKELY(piece == sizeof framer->header))
+        memcpy(&framer->header, *next, sizeof framer->header);
+    else
+        memcpy((uint8_t *)&framer->header + framer->held, *next, piece);
+    if (framer->held + piece < sizeof framer->header) {
+        framer->held += piece;
+        *next += piece;
+        return FRAMER_EXHAUSTED;
+    }
+
+    out->fault = check_header(framer);
+    if (out->fault != FRAME_OK)
+        return FRAMER_FAULT;
+    if (framer->held == 0 && framer->header.length <= available) {
+        *out = (struct framer_output){.frame = (struct frame_header *)*next};
+        *next += framer->header.length;
+        return finish(framer, out);
+    }
+    if (take_buffer(framer, buffers))
+        memcpy(framer->buffer, &framer->header, sizeof framer->header);
+    return FRAMER_EXHAUSTED;
+}
+
+enum framer_result framer_next_slowly(struct framer *framer, struct frame_buffers *buffers,
+                                      uint8_t **next, const uint8_t *end, struct framer_output *out)
+{
+    uint32_t available = (uint32_t)(end - *next);
+    if (!framer->buffer) {
+        enum framer_result result = begin(framer, buffers, next, available, out);
+        if (!framer->buffer)
+            return result;
+    }
+    uint32_t piece = MIN(available, framer->header.length - framer->held);
+    memcpy(framer->buffer + framer->held, *next, piece);
+    framer->held += piece;
+    *next += piece;
+    if (framer->held < framer->header.length)
+        return FRAMER_EXHAUSTED;
+    out->frame = (struct frame_header *)framer->buffer;
+    out->home = &buffers->classes[framer->buffer_class];
+    return finish(framer, out);
+}

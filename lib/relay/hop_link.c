@@ -1,0 +1,290 @@
+/* Keeps a hop's connection up for as long as it is wanted. */
+#include "relay/dispatch.h"
+
+enum {
+    WATCH_INTERVAL_MS = 50,
+    FIRST_BACKOFF_MS = 50,
+    MAX_BACKOFF_DOUBLINGS = 5,
+    RESOLVE_RETRY_MS = 2000,
+    CLOSE_LIMIT_MS = 5000,
+    /* A connection that lasted this long proved the hop alive, even if it carried nothing. */
+    PROVEN_AFTER_MS = 1000,
+    /* A hop that has no connection is forgotten this long after it was last wanted. */
+    FORGET_AFTER_MS = 30000,
+};
+
+static struct hop *hop_of(struct tcp_conn *conn)
+{
+    return CONTAINER_OF(conn, struct hop, conn);
+}
+
+static void wake_by(struct hop *hop, uint64_t when)
+{
+    timer_set_by(hop->relay->with.timers, &hop->timer, when);
+}
+
+void hop_stir(struct hop *hop)
+{
+    if (!list_is_linked(&hop->restless))
+        list_append(&hop->relay->hops.restless, &hop->restless);
+}
+
+void hop_watch(struct hop *hop)
+{
+    wake_by(hop, relay_now(hop->relay) + WATCH_INTERVAL_MS);
+}
+
+static void wake(struct timer *timer)
+{
+    hop_stir(CONTAINER_OF(timer, struct hop, timer));
+}
+
+void hop_link_init(struct hop *hop)
+{
+    hop->timer.expire = wake;
+    hop_stir(hop);
+}
+
+static void set_down(struct hop *hop, bool is_down, const char *cause)
+{
+    struct relay *relay = hop->relay;
+    if (hop->is_down == is_down)
+        return;
+    hop->is_down = is_down;
+    LOG_LIMITED(&relay->hop_log, relay_now(relay), is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
+                "next hop %s is %s%s", route_address_format(&hop->address).text,
+                is_down ? "down: " : "up again", cause);
+    /* Messages that wait for a hop that is down may have another way now. */
+    LIST_EACH (link, &relay->hops.all) {
+        struct hop *other = CONTAINER_OF(link, struct hop, link);
+        if (other->is_down && other->has_alternatives && (other == hop || !is_down)) {
+            other->must_reroute = true;
+            hop_stir(other);
+        }
+    }
+}
+
+static void back_off(struct hop *hop, const char *cause)
+{
+    struct relay *relay = hop->relay;
+    relay_count(relay, COUNT_HOP_FAILURES);
+    hop->state = HOP_IDLE;
+    hop->candidate_count = hop->next_candidate = 0;
+    hop->due_at = relay_now(relay) +
+                  ((uint64_t)FIRST_BACKOFF_MS << MIN(hop->failures, MAX_BACKOFF_DOUBLINGS));
+    hop->failures++;
+    set_down(hop, true, cause);
+    hop_stir(hop);
+}
+
+static void close_with(struct hop *hop, const char *cause)
+{
+    hop->state = HOP_CLOSING;
+    hop->close_cause = cause;
+    hop->due_at = relay_now(hop->relay) + CLOSE_LIMIT_MS;
+    wake_by(hop, hop->due_at);
+    tcp_shutdown(&hop->conn);
+}
+
+static void established(struct tcp_conn *conn)
+{
+    struct hop *hop = hop_of(conn);
+    struct frame_hello hello = frame_make_hello(0, 0);
+    if (!tcp_write(conn, &hello, sizeof hello)) {
+        hop->close_cause = "out of memory";
+        tcp_abort(conn);
+        return;
+    }
+    hop->hello_unacknowledged = sizeof hello;
+    hop->state = HOP_UP;
+    hop->up_at = relay_now(hop->relay);
+    hop->candidate_count = hop->next_candidate = 0;
+    set_down(hop, false, "");
+    hop_stir(hop);
+}
+
+/* Only a HELLO and ROLE frames come back, and nothing here depends on either. */
+static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, bool lasting UNUSED)
+{
+    struct hop *hop = hop_of(conn);
+    uint8_t *next = bytes;
+    for (;;) {
+        struct framer_output cut;
+        enum framer_result result =
+            framer_next(&hop->framer, &hop->relay->frame_buffers, &next, bytes + length, &cut);
+        if (result == FRAMER_EXHAUSTED)
+            return (uint32_t)(next - bytes);
+        if (result == FRAMER_FRAME) {
+            bool is_expected = cut.frame->type == FRAME_HELLO || cut.frame->type == FRAME_ROLE;
+            framer_release(&cut);
+            if (is_expected)
+                continue;
+            cut.fault = FRAME_OUT_OF_PLACE;
+        }
+        relay_count(hop->relay, COUNT_CLOSED_MALFORMED);
+        hop->state = HOP_CLOSING;
+        hop->close_cause = frame_fault_text(cut.fault);
+        hop->is_faulty = true;
+        tcp_abort(conn);
+        return 0;
+    }
+}
+
+static void progress(struct tcp_conn *conn)
+{
+    struct hop *hop = hop_of(conn);
+    hop_take_acknowledged(hop);
+    if (hop->backlog.bytes > 0 || !list_is_empty(&hop->paused_senders) ||
+        hop->relay->phase != RELAY_RUNNING)
+        hop_stir(hop);
+}
+
+/* What was sent may still be acknowledged, so the connection is closed and not reset. */
+static void peer_finished(struct tcp_conn *conn)
+{
+    struct hop *hop = hop_of(conn);
+    if (hop->state == HOP_UP)
+        close_with(hop, "connection closed by the peer");
+    hop_stir(hop);
+}
+
+static void ended(struct tcp_conn *conn, enum tcp_end end)
+{
+    struct hop *hop = hop_of(conn);
+    uint64_t now = relay_now(hop->relay);
+    const char *cause = hop->close_cause ? hop->close_cause : tcp_end_text(end);
+    bool was_dialling = hop->state == HOP_DIALLING;
+    bool was_sound = !was_dialling && !hop->is_faulty && end != TCP_END_TIMED_OUT &&
+                     (hop->has_carried || now - hop->up_at >= PROVEN_AFTER_MS);
+    hop_requeue(hop);
+    framer_reset(&hop->framer, &hop->relay->frame_buffers);
+    hop->state = HOP_IDLE;
+    hop->due_at = now;
+    if (was_sound)
+        hop->failures = 0;
+    else if (!was_dialling || hop->next_candidate == hop->candidate_count)
+        back_off(hop, cause);
+    hop_stir(hop);
+}
+
+static const struct tcp_handler handler = {
+    .established = established,
+    .receive = receive,
+    .progress = progress,
+    .peer_finished = peer_finished,
+    .ended = ended,
+};
+
+static void dial_next_candidate(struct hop *hop)
+{
+    struct relay *relay = hop->relay;
+    while (hop->next_candidate < hop->candidate_count) {
+        struct ip_endpoint remote = {hop->candidates[hop->next_candidate++],
+                                     hop->address.endpoint.port};
+        if (ip_endpoint_equal(&remote, &relay->with.policy.endpoint)) {
+            hop->state = HOP_IS_SELF;
+            hop->must_reroute = true;
+            hop->due_at = relay_now(relay) + FORGET_AFTER_MS;
+            hop->candidate_count = hop->next_candidate = 0;
+            return;
+        }
+        if (tcp_connect(&relay->tcp, &hop->conn, &handler, &remote)) {
+            relay_count(relay, COUNT_HOP_DIALS);
+            hop->state = HOP_DIALLING;
+            hop->close_cause = NULL;
+            hop->has_carried = hop->is_faulty = false;
+            return;
+        }
+    }
+    back_off(hop, "no port leads to its address; it needs a subnet or gateway");
+}
+
+static void dial(struct hop *hop)
+{
+    struct relay *relay = hop->relay;
+    if (hop->candidate_count == 0 && !ip_is_none(&hop->address.endpoint.address))
+        hop->candidates[hop->candidate_count++] = hop->address.endpoint.address;
+    if (hop->candidate_count > 0) {
+        dial_next_candidate(hop);
+        return;
+    }
+    struct relay_request request = {.kind = RELAY_RESOLVE};
+    memcpy(request.host, hop->host, sizeof request.host);
+    relay->with.ask(relay->with.owner, &request);
+    hop->state = HOP_RESOLVING;
+    hop->due_at = relay_now(relay) + RESOLVE_RETRY_MS;
+}
+
+void hop_resolved(struct hop *hop, const struct relay_resolution *resolution)
+{
+    if (resolution->address_count == 0) {
+        back_off(hop, resolution->failure);
+        return;
+    }
+    memcpy(hop->candidates, resolution->addresses, sizeof hop->candidates);
+    hop->candidate_count = resolution->address_count;
+    hop->state = HOP_IDLE;
+    hop->due_at = relay_now(hop->relay);
+    hop_stir(hop);
+}
+
+static bool has_connection(const struct hop *hop)
+{
+    return hop->state == HOP_DIALLING || hop->state == HOP_UP || hop->state == HOP_CLOSING;
+}
+
+void hop_hang_up(struct hop *hop)
+{
+    if (!has_connection(hop))
+        return;
+    tcp_discard(&hop->conn);
+    hop_requeue(hop);
+    framer_reset(&hop->framer, &hop->relay->frame_buffers);
+    hop->state = HOP_IDLE;
+}
+
+static bool is_wanted(const struct hop *hop)
+{
+    return !hop_is_idle(hop) || (hop->is_down && hop->relay->phase == RELAY_RUNNING &&
+                                 relay_now(hop->relay) - hop->wanted_at < FORGET_AFTER_MS);
+}
+
+static void tend_connection(struct hop *hop)
+{
+    struct relay *relay = hop->relay;
+    bool is_due = relay_now(relay) >= hop->due_at;
+    if (!has_connection(hop)) {
+        if (is_due && hop->state == HOP_IS_SELF)
+            hop->state = HOP_IDLE;
+        if (is_due && is_wanted(hop))
+            dial(hop);
+    } else if (hop->state == HOP_CLOSING) {
+        if (is_due || hop->conn.state == TCP_STATE_TIME_WAIT)
+            tcp_abort(&hop->conn);
+    } else if (relay->phase == RELAY_CLOSING_HOPS && hop_is_idle(hop)) {
+        close_with(hop, "this forwarder is stopping");
+    }
+}
+
+void hop_attend(struct hop *hop)
+{
+    hop->relay->hops.attended = hop;
+    hop_send_backlog(hop);
+    tend_connection(hop);
+    if (hop->must_reroute) {
+        hop->must_reroute = false;
+        dispatch_backlog_again(hop);
+    }
+    hop_note_stall(hop);
+    pause_resume_senders(hop);
+    hop->relay->hops.attended = NULL;
+
+    if (!has_connection(hop) && hop->state != HOP_IS_SELF && !is_wanted(hop)) {
+        hop_free(hop);
+        return;
+    }
+    if (hop->due_at > relay_now(hop->relay))
+        wake_by(hop, hop->due_at);
+    if (hop->backlog.bytes > 0 || !list_is_empty(&hop->paused_senders))
+        hop_watch(hop);
+}

@@ -1,0 +1,209 @@
+#include "relay/sender.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "relay/dispatch.h"
+
+enum {
+    HELLO_LIMIT_MS = 10000,
+    FRAME_LIMIT_MS = 30000,
+    /* How long a dismissed peer has to close its side. */
+    LINGER_MS = 5000,
+};
+
+static struct sender *sender_of(struct tcp_conn *conn)
+{
+    return CONTAINER_OF(conn, struct sender, conn);
+}
+
+static void report(struct sender *sender, enum counter reason, const char *cause)
+{
+    struct relay *relay = sender_relay(sender);
+    struct ip_endpoint peer = flow_remote(&sender->conn.flow.key);
+    relay_count(relay, reason);
+    LOG_LIMITED(&relay->sender_log, relay_now(relay), LOG_LEVEL_WARNING,
+                "closed the connection from %s: %s", ip_endpoint_format(&peer).text, cause);
+}
+
+static COLD void dismiss(struct sender *sender, enum counter reason, const char *cause)
+{
+    struct relay *relay = sender_relay(sender);
+    report(sender, reason, cause);
+    sender->is_dismissed = true;
+    framer_reset(&sender->framer, &relay->frame_buffers);
+    tcp_shutdown(&sender->conn);
+    timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + LINGER_MS);
+}
+
+static void take_hello(struct sender *sender, const struct frame_hello *hello)
+{
+    if (hello->database_length == 0)
+        return;
+    const char *name = (const char *)(hello + 1);
+    const struct route_database *database = router_find_database(
+        sender_relay(sender)->with.policy.router, name, hello->database_length);
+    if (database && ip_prefix_list_contains(&database->allow, &sender->conn.flow.key.remote)) {
+        sender->database = database;
+        return;
+    }
+    struct error cause;
+    error_set(&cause, "it speaks as database \"%s\", %s",
+              text_escape(name, hello->database_length).text,
+              database ? "whose allow list does not have it" : "which is not configured");
+    dismiss(sender, COUNT_CLOSED_WRONG_DATABASE, cause.text);
+}
+
+/* A ROLE_QUERY goes unanswered, which never makes this forwarder a principal. */
+static COLD void take_other_frame(struct sender *sender, const struct framer_output *cut)
+{
+    if (cut->frame->type == FRAME_HELLO)
+        take_hello(sender, (const struct frame_hello *)cut->frame);
+    else if (cut->frame->type == FRAME_ROLE)
+        dismiss(sender, COUNT_CLOSED_MALFORMED, frame_fault_text(FRAME_OUT_OF_PLACE));
+    framer_release(cut);
+}
+
+static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, bool lasting)
+{
+    struct sender *sender = sender_of(conn);
+    struct relay *relay = sender_relay(sender);
+    if (UNLIKELY(sender->is_dismissed)) {
+        tcp_abort(conn);
+        return 0;
+    }
+
+    uint8_t *next = bytes;
+    const uint8_t *end = bytes + length;
+    bool has_memory = pause_can_take_segment(relay, sender);
+    while (has_memory && !sender->is_dismissed) {
+        struct framer_output *cut = dispatch_next_slot(relay);
+        enum framer_result result =
+            framer_next(&sender->framer, &relay->frame_buffers, &next, end, cut);
+        if (result == FRAMER_EXHAUSTED)
+            break;
+        if (UNLIKELY(result == FRAMER_FAULT))
+            dismiss(sender,
+                    cut->fault == FRAME_NOT_HELLO ? COUNT_CLOSED_NO_HELLO : COUNT_CLOSED_MALFORMED,
+                    frame_fault_text(cut->fault));
+        else if (LIKELY(frame_is_message(cut->frame)))
+            dispatch_add(relay, sender);
+        else
+            take_other_frame(sender, cut);
+    }
+    if (UNLIKELY(!lasting))
+        dispatch_batch(relay);
+    if (UNLIKELY(sender->is_dismissed))
+        return length;
+    if (UNLIKELY(next != end))
+        relay_count(relay, COUNT_PACKET_NO_MEMORY);
+    return (uint32_t)(next - bytes);
+}
+
+/* Looks now and then for a peer that holds memory and sends nothing, at no cost to the others. */
+static void watch(struct timer *timer)
+{
+    struct sender *sender = CONTAINER_OF(timer, struct sender, watch_timer);
+    struct relay *relay = sender_relay(sender);
+    bool is_mid_frame = sender->framer.held > 0 && !sender->is_paused;
+    if (sender->is_dismissed) {
+        tcp_abort(&sender->conn);
+    } else if (!sender->framer.greeted) {
+        dismiss(sender, COUNT_CLOSED_NO_HELLO, "no HELLO came in 10 s");
+    } else if (is_mid_frame && sender->was_mid_frame &&
+               sender->framer.assembled == sender->assembled_at_last_look) {
+        dismiss(sender, COUNT_CLOSED_FRAME_TIMEOUT, "a frame stayed unfinished for 30 s");
+    } else {
+        sender->was_mid_frame = is_mid_frame;
+        sender->assembled_at_last_look = sender->framer.assembled;
+        timer_set(relay->with.timers, timer, relay_now(relay) + FRAME_LIMIT_MS);
+    }
+}
+
+static void established(struct tcp_conn *conn)
+{
+    struct sender *sender = sender_of(conn);
+    struct relay *relay = sender_relay(sender);
+    struct frame_hello hello = frame_make_hello(0, 0);
+    if (!tcp_write(conn, &hello, sizeof hello)) {
+        relay_count(relay, COUNT_REFUSED_AT_LIMIT);
+        tcp_abort(conn);
+        return;
+    }
+    relay_count(relay, COUNT_CONNECTIONS_ACCEPTED);
+    timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + HELLO_LIMIT_MS);
+}
+
+static void progress(struct tcp_conn *conn)
+{
+    tcp_release(conn, tcp_acknowledged(conn));
+}
+
+static void peer_finished(struct tcp_conn *conn)
+{
+    tcp_shutdown(conn);
+}
+
+void sender_free_if_done(struct sender *sender)
+{
+    if (!sender->has_ended || sender->is_paused)
+        return;
+    list_remove(&sender->link);
+    pool_put(&sender_relay(sender)->sender_pool, sender);
+}
+
+static void ended(struct tcp_conn *conn, enum tcp_end end UNUSED)
+{
+    struct sender *sender = sender_of(conn);
+    struct relay *relay = sender_relay(sender);
+    if (sender->framer.held > 0)
+        report(sender, COUNT_CLOSED_MID_FRAME, "it ended in the middle of a frame");
+    framer_reset(&sender->framer, &relay->frame_buffers);
+    byte_queue_clear(&conn->send_queue, &relay->store.chunks);
+    timer_cancel(&sender->watch_timer);
+    sender->has_ended = true;
+    sender_free_if_done(sender);
+}
+
+static bool admit(struct tcp_stack *stack, const struct flow_key *key)
+{
+    struct relay *relay = CONTAINER_OF(stack, struct relay, tcp);
+    struct ip_endpoint dialled = flow_local(key);
+    if (relay->phase != RELAY_RUNNING ||
+        !ip_endpoint_equal(&dialled, &relay->with.policy.endpoint)) {
+        relay_count(relay, COUNT_PACKET_NO_CONNECTION);
+        return false;
+    }
+    if (ip_prefix_list_contains(relay->with.policy.allow, &key->remote))
+        return true;
+    relay_count(relay, COUNT_REFUSED_NOT_ALLOWED);
+    LOG_LIMITED(&relay->sender_log, relay_now(relay), LOG_LEVEL_WARNING,
+                "refused %s: the endpoint's allow list does not have it",
+                ip_format(&key->remote).text);
+    return false;
+}
+
+static struct tcp_conn *allocate(struct tcp_stack *stack)
+{
+    struct relay *relay = CONTAINER_OF(stack, struct relay, tcp);
+    struct sender *sender = pool_get(&relay->sender_pool);
+    if (!sender) {
+        relay_count(relay, COUNT_REFUSED_AT_LIMIT);
+        LOG_LIMITED(&relay->sender_log, relay_now(relay), LOG_LEVEL_WARNING,
+                    "refused a connection: max_connections is reached");
+        return NULL;
+    }
+    *sender = (struct sender){.watch_timer.expire = watch};
+    list_append(&relay->senders, &sender->link);
+    return &sender->conn;
+}
+
+static const struct tcp_handler handler = {
+    .established = established,
+    .receive = receive,
+    .progress = progress,
+    .peer_finished = peer_finished,
+    .ended = ended,
+};
+
+const struct tcp_listener sender_listener = {
+    .admit = admit, .allocate = allocate, .handler = &handler};

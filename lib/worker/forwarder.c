@@ -1,0 +1,221 @@
+#include "worker/forwarder.h"
+
+#include <rte_ethdev.h>
+#include <rte_launch.h>
+#include <rte_malloc.h>
+#include <stdlib.h>
+
+enum {
+    CALL_POLL_US = 20,
+    /* What EAL and the drivers take for themselves, and what the heap loses to alignment. */
+    DPDK_OVERHEAD_MB = 32,
+};
+
+static_assert((int)CONFIG_MAX_PORTS <= (int)HOST_MAX_PORTS, "every configured port fits");
+
+struct forwarder {
+    const struct config *config;
+    bool is_running;
+    struct host host;
+    unsigned lcores[HOST_MAX_WORKERS];
+    struct arena arenas[HOST_MAX_WORKERS];
+    struct worker *workers[HOST_MAX_WORKERS];
+};
+
+static void *allocate(size_t size, int numa_node)
+{
+    return rte_zmalloc_socket(NULL, size, CACHE_LINE, numa_node);
+}
+
+static bool reserve_memory(struct forwarder *forwarder, struct error *error)
+{
+    struct host *host = &forwarder->host;
+    bool has_all = host_reserve(host);
+    size_t needed = host_memory_needed(host);
+    for (unsigned i = 0; i < host->worker_count; i++) {
+        struct arena *arena = &forwarder->arenas[i];
+        *arena = (struct arena){.allocate = allocate,
+                                .release = rte_free,
+                                .numa_node = (int)rte_lcore_to_socket_id(forwarder->lcores[i])};
+        forwarder->workers[i] = worker_create(arena, host, i, forwarder->config);
+        has_all &= !arena->exhausted;
+        needed += arena->requested;
+    }
+    return has_all ||
+           error_set(error,
+                     "%s: too little memory: %zu MB are needed for these limits and %u worker%s. "
+                     "Give EAL that much (hugepages, or -m with --no-huge), or lower "
+                     "message_forward_size or max_connections",
+                     forwarder->config->endpoint.place, howmany(needed, 1 << 20) + DPDK_OVERHEAD_MB,
+                     host->worker_count, host->worker_count == 1 ? "" : "s");
+}
+
+struct forwarder *forwarder_create(const struct config *config, const unsigned *lcores,
+                                   unsigned worker_count, struct error *error)
+{
+    if (worker_count > HOST_MAX_WORKERS) {
+        error_set(error, "%u workers are more than the limit of %d", worker_count,
+                  HOST_MAX_WORKERS);
+        return NULL;
+    }
+    struct forwarder *forwarder = calloc(1, sizeof *forwarder);
+    if (!forwarder) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    forwarder->config = config;
+    memcpy(forwarder->lcores, lcores, worker_count * sizeof *lcores);
+
+    struct port_settings ports[CONFIG_MAX_PORTS];
+    for (size_t i = 0; i < config->port_count; i++) {
+        const struct config_port *port = &config->ports[i];
+        ports[i] = (struct port_settings){port->device, port->place, port->address, port->gateway,
+                                          (uint16_t)port->mtu};
+    }
+    if (host_find(&forwarder->host, ports, (unsigned)config->port_count, worker_count, error) &&
+        reserve_memory(forwarder, error) && host_start(&forwarder->host, ports, error))
+        return forwarder;
+    memset(forwarder->workers, 0, sizeof forwarder->workers);
+    forwarder_destroy(forwarder);
+    return NULL;
+}
+
+static void ignore_request(const struct relay_request *request UNUSED, void *argument UNUSED)
+{
+}
+
+void forwarder_destroy(struct forwarder *forwarder)
+{
+    if (!forwarder)
+        return;
+    unsigned count = forwarder->workers[0] ? forwarder->host.worker_count : 0;
+    for (unsigned i = 0; i < count && forwarder->is_running; i++) {
+        atomic_store(&forwarder->workers[i]->must_stop, true);
+        rte_eal_wait_lcore(forwarder->lcores[i]);
+    }
+    if (count > 0)
+        forwarder_collect(forwarder, ignore_request, NULL);
+    for (unsigned i = 0; i < count; i++)
+        relay_abort(&forwarder->workers[i]->relay);
+    /* Twice, since a worker without a queue sends through another. */
+    for (unsigned i = 0; i < 2 * count; i++)
+        net_transmit(&forwarder->workers[i % count]->net);
+    for (unsigned i = 0; i < count; i++)
+        net_finish(&forwarder->workers[i]->net);
+    host_close(&forwarder->host);
+    for (unsigned i = 0; i < HOST_MAX_WORKERS; i++)
+        arena_release(&forwarder->arenas[i]);
+    free(forwarder);
+}
+
+void forwarder_start(struct forwarder *forwarder)
+{
+    forwarder->is_running = true;
+    for (unsigned i = 0; i < forwarder->host.worker_count; i++)
+        rte_eal_remote_launch(worker_run, forwarder->workers[i], forwarder->lcores[i]);
+}
+
+unsigned forwarder_worker_count(const struct forwarder *forwarder)
+{
+    return forwarder->host.worker_count;
+}
+
+struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned index)
+{
+    return forwarder->workers[index];
+}
+
+void forwarder_call(struct forwarder *forwarder,
+                    void (*function)(struct worker *worker, void *argument), void *argument)
+{
+    struct worker_call call = {function, argument};
+    for (unsigned i = 0; i < forwarder->host.worker_count; i++) {
+        struct worker *worker = forwarder->workers[i];
+        if (!forwarder->is_running) {
+            function(worker, argument);
+            continue;
+        }
+        atomic_store_explicit(&worker->call, &call, memory_order_release);
+        while (atomic_load_explicit(&worker->call, memory_order_acquire))
+            rte_delay_us_sleep(CALL_POLL_US);
+    }
+}
+
+void forwarder_collect(struct forwarder *forwarder,
+                       void (*handle)(const struct relay_request *request, void *argument),
+                       void *argument)
+{
+    for (unsigned i = 0; i < forwarder->host.worker_count; i++) {
+        struct rte_ring *events = forwarder->workers[i]->events;
+        struct worker_event event;
+        for (unsigned left = rte_ring_count(events);
+             left > 0 && rte_ring_dequeue_elem(events, &event, sizeof event) == 0; left--) {
+            if (event.kind == WORKER_LOG)
+                log_print(&event.line);
+            else
+                handle(&event.request, argument);
+        }
+    }
+}
+
+static void add_counters(struct worker *worker, void *sum)
+{
+    relay_measure(&worker->relay);
+    counters_add(sum, &worker->counters);
+}
+
+struct counters forwarder_counters(struct forwarder *forwarder)
+{
+    struct counters sum = {{0}};
+    forwarder_call(forwarder, add_counters, &sum);
+    return sum;
+}
+
+static void take_resolution(struct worker *worker, void *resolution)
+{
+    relay_resolved(&worker->relay, resolution);
+}
+
+void forwarder_resolved(struct forwarder *forwarder, const struct relay_resolution *resolution)
+{
+    forwarder_call(forwarder, take_resolution, (void *)resolution);
+}
+
+static void begin_drain(struct worker *worker, void *grace_ms)
+{
+    relay_drain(&worker->relay, *(uint32_t *)grace_ms);
+}
+
+void forwarder_drain(struct forwarder *forwarder)
+{
+    uint32_t grace_ms = forwarder->config->endpoint.drain_seconds * MS_PER_S / 2;
+    forwarder_call(forwarder, begin_drain, &grace_ms);
+}
+
+static void check_drained(struct worker *worker, void *is_drained)
+{
+    *(bool *)is_drained &= relay_is_drained(&worker->relay);
+}
+
+bool forwarder_is_drained(struct forwarder *forwarder)
+{
+    bool is_drained = true;
+    forwarder_call(forwarder, check_drained, &is_drained);
+    return is_drained;
+}
+
+struct forwarder_port forwarder_port(const struct forwarder *forwarder, unsigned index)
+{
+    const struct port *port = &forwarder->host.ports[index];
+    struct rte_eth_link link = {0};
+    struct rte_eth_stats stats = {0};
+    struct forwarder_port result = {
+        .device = forwarder->config->ports[index].device,
+        .address = port->address,
+        .link_up = rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status,
+        .queues = port->queue_count,
+        .missed = rte_eth_stats_get(port->id, &stats) == 0 ? stats.imissed : 0,
+    };
+    memcpy(result.mac, &port->mac, sizeof result.mac);
+    return result;
+}

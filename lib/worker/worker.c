@@ -1,0 +1,159 @@
+#include "worker/worker.h"
+
+#include <rte_cycles.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum {
+    /* Bounds how long an acknowledgement or a short segment waits for the end of a round. */
+    BURSTS_PER_ROUND = 16,
+    EVENT_SLOTS = 512,
+    /* An idle worker spins this long, then sleeps for a tenth of the time that it has been idle. */
+    SPIN_US = 100,
+    LONGEST_SLEEP_US = 500,
+};
+
+/* A full ring loses the event, because a worker never waits for the control core. */
+static void post(struct worker *worker, struct worker_event *event)
+{
+    rte_ring_enqueue_elem(worker->events, event, sizeof *event);
+}
+
+static void post_log_line(struct log_sink *sink, const struct log_line *line)
+{
+    post(CONTAINER_OF(sink, struct worker, log_sink),
+         &(struct worker_event){.kind = WORKER_LOG, .line = *line});
+}
+
+static void post_request(void *worker, const struct relay_request *request)
+{
+    post(worker, &(struct worker_event){.kind = WORKER_REQUEST, .request = *request});
+}
+
+static void take_segment(void *owner, struct flow_entry *flow, const struct segment *segment)
+{
+    struct worker *worker = owner;
+    tcp_input(&worker->relay.tcp, flow, segment);
+}
+
+static void take_segment_error(void *owner UNUSED, struct flow_entry *flow,
+                               const struct segment_error *error)
+{
+    tcp_input_error(flow, error);
+}
+
+static void end_burst(void *owner)
+{
+    struct worker *worker = owner;
+    relay_end_burst(&worker->relay);
+}
+
+static void tick(struct worker *worker, uint64_t cycles)
+{
+    uint64_t now = cycles / worker->cycles_per_ms;
+    worker->next_tick = (now + 1) * worker->cycles_per_ms;
+    relay_set_date(&worker->relay, time(NULL));
+    timer_wheel_advance(&worker->timers, now);
+}
+
+static void set_up(struct worker *worker, struct arena *arena, const struct host *host,
+                   unsigned index, const struct config *config)
+{
+    const struct config_endpoint *endpoint = &config->endpoint;
+    struct relay_settings relay = {
+        .policy = {config->router, endpoint->address, &endpoint->allow},
+        .max_waiting_bytes =
+            ((uint64_t)endpoint->message_forward_size_mb << 20) / host->worker_count,
+        .max_connections = howmany(endpoint->max_connections, host->worker_count),
+        .max_hops = endpoint->max_hops,
+        .net = &worker->net,
+        .flows = &worker->net.flows,
+        .timers = &worker->timers,
+        .counters = &worker->counters,
+        .ask = post_request,
+        .owner = worker,
+    };
+    struct net_settings net = {
+        .host = host,
+        .worker = index,
+        .max_flows = relay.max_connections + relay.max_hops,
+        .timers = &worker->timers,
+        .counters = &worker->counters,
+        .handler = {take_segment, take_segment_error, end_burst, worker},
+    };
+    arc4random_buf(&relay.secret, sizeof relay.secret);
+    arc4random_buf(&net.secret, sizeof net.secret);
+
+    worker->cycles_per_ms = rte_get_timer_hz() / MS_PER_S;
+    worker->log_sink.take = post_log_line;
+    timer_wheel_init(&worker->timers, rte_get_timer_cycles() / worker->cycles_per_ms);
+    net_init(&worker->net, arena, &net);
+    net_set_listeners(&worker->net, &endpoint->address.address, 1);
+    relay_init(&worker->relay, arena, &relay);
+}
+
+struct worker *worker_create(struct arena *arena, const struct host *host, unsigned index,
+                             const struct config *config)
+{
+    struct worker *worker = arena_reserve(arena, sizeof *worker);
+    struct rte_ring *events = arena_reserve(
+        arena, (size_t)rte_ring_get_memsize_elem(sizeof(struct worker_event), EVENT_SLOTS));
+    /* Set up even without a place, so that the arena learns all that a worker needs. */
+    struct worker *stand_in = worker ? NULL : aligned_alloc(CACHE_LINE, sizeof *worker);
+    if (worker || stand_in)
+        set_up(worker ? worker : stand_in, arena, host, index, config);
+    free(stand_in);
+    if (arena->exhausted)
+        return NULL;
+    rte_ring_init(events, "events", EVENT_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
+    worker->events = events;
+    return worker;
+}
+
+bool worker_poll(struct worker *worker)
+{
+    uint64_t cycles = rte_get_timer_cycles();
+    if (cycles >= worker->next_tick)
+        tick(worker, cycles);
+
+    unsigned largest = net_receive(&worker->net);
+    bool was_busy = largest > 0;
+    for (int burst = 1; burst < BURSTS_PER_ROUND && largest == NET_BURST; burst++)
+        largest = net_receive(&worker->net);
+    relay_end_round(&worker->relay);
+    return net_transmit(&worker->net) || was_busy;
+}
+
+static void answer_call(struct worker *worker)
+{
+    const struct worker_call *call = atomic_load_explicit(&worker->call, memory_order_acquire);
+    if (LIKELY(!call))
+        return;
+    call->function(worker, call->argument);
+    atomic_store_explicit(&worker->call, NULL, memory_order_release);
+}
+
+static void rest(const struct worker *worker, uint64_t idle_cycles)
+{
+    uint64_t idle_us = idle_cycles / (worker->cycles_per_ms / 1000);
+    if (idle_us < SPIN_US)
+        rte_pause();
+    else
+        rte_delay_us_sleep((unsigned)MIN(idle_us / 10, LONGEST_SLEEP_US));
+}
+
+int worker_run(void *argument)
+{
+    struct worker *worker = argument;
+    log_redirect(&worker->log_sink);
+    uint64_t busy_at = rte_get_timer_cycles();
+    while (!atomic_load_explicit(&worker->must_stop, memory_order_relaxed)) {
+        answer_call(worker);
+        if (worker_poll(worker))
+            busy_at = rte_get_timer_cycles();
+        else
+            rest(worker, rte_get_timer_cycles() - busy_at);
+    }
+    log_redirect(NULL);
+    return 0;
+}
