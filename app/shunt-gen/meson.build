@@ -5,3 +5,11 @@ traffic = declare_dependency(
   link_with: static_library('traffic',
     files('frames.c', 'nats.c', 'run.c', 'traffic.c', 'workload.c'),
     dependencies: frame))
+
+# The ring driver is otherwise only loaded as a plug-in, so pkg-config does not name it.
+ring_driver = meson.get_compiler('c').find_library('rte_net_ring')
+
+shunt_gen = executable('shunt-gen',
+  files('main.c', 'options.c', 'ring.c', 'sockets.c', 'stack.c'),
+  dependencies: [config, dpdk, jansson, net, ring_driver, tcp, traffic, worker],
+  install: true)

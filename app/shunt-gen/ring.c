@@ -6,7 +6,6 @@
 #include <inttypes.h>
 #include <rte_errno.h>
 #include <rte_eth_ring.h>
-#include <rte_ethdev.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -109,10 +108,7 @@ static void close_ring(struct transport *transport)
 
 static bool make_device(const char *name, struct rte_ring *receive, struct rte_ring *transmit)
 {
-    int port = rte_eth_from_rings(name, &receive, 1, &transmit, 1, rte_socket_id());
-    struct rte_ether_addr mac;
-    rte_eth_random_addr(mac.addr_bytes);
-    return port >= 0 && rte_eth_dev_default_mac_addr_set((uint16_t)port, &mac) == 0;
+    return rte_eth_from_rings(name, &receive, 1, &transmit, 1, rte_socket_id()) >= 0;
 }
 
 static bool make_devices(struct ring *ring, struct error *error)

@@ -209,7 +209,9 @@ static bool open_port(struct stack *stack, const struct transport_settings *sett
         .mtu = TRANSPORT_MTU,
     };
     struct error error;
-    if (!host_open(&stack->host, &port, 1, 1, &error))
+    error_set(&error, "too little DPDK memory for the packets of %s", settings->device);
+    if (!host_find(&stack->host, &port, 1, 1, &error) || !host_reserve(&stack->host) ||
+        !host_start(&stack->host, &port, &error))
         return traffic_fail(stack->traffic, "%s", error.text);
 
     struct rte_eth_link link;
