@@ -1,7 +1,13 @@
 cmocka = dependency('cmocka', include_type: 'system')
 
+tcp_rig = declare_dependency(sources: 'tcp_rig.c', dependencies: [tcp, net])
+
 # One line for each test_NAME.c, with the libraries that it needs.
 unit_tests = {
+  'plumbing': [net, tcp],
+  'relay_parts': [relay],
+  'tcp': [tcp_rig],
+  'tcp_link': [tcp_rig],
   'traffic': [traffic],
 }
 
