@@ -13,7 +13,7 @@ struct list {
 
 /* The body may remove `member`, but no other. */
 #define LIST_EACH(member, head)                                                                    \
-    for (struct list *member = (head)->next, *following = (member)->next; (member) != (head);      \
+    for (struct list * (member) = (head)->next, *following = (member)->next; (member) != (head);   \
          (member) = following, following = (member)->next)
 
 static inline void list_init(struct list *head)

@@ -22,7 +22,7 @@ bool net_answers_arp_for(const struct net *net, uint16_t port, const struct ip_a
 /* transmit.c: NULL while the port is backed up. */
 struct rte_mbuf *net_allocate(struct net *net, uint16_t port);
 /* Takes a packet whose Ethernet header lacks only the addresses. */
-void net_send_to(struct net *net, uint16_t port, const struct rte_ether_addr *mac,
+void net_send_to(struct net *net, uint16_t index, const struct rte_ether_addr *mac,
                  struct rte_mbuf *mbuf);
 /* Takes a packet that has `length` bytes of payload in place, and puts the IP header before it. */
 void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,

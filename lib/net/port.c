@@ -207,7 +207,12 @@ bool port_start(struct host *host, unsigned index, struct error *error)
         return false;
     port->started = true;
     align_rss_table(host, index);
-    return succeeded(rte_eth_macaddr_get(port->id, &port->mac), "read the MAC address", error);
+    if (!succeeded(rte_eth_macaddr_get(port->id, &port->mac), "read the MAC address", error))
+        return false;
+    /* A ring device has no address, takes none and filters nothing. */
+    if (rte_is_zero_ether_addr(&port->mac))
+        rte_eth_random_addr(port->mac.addr_bytes);
+    return true;
 }
 
 void port_close(struct port *port)

@@ -16,7 +16,7 @@ enum {
 /* A full ring loses the event, because a worker never waits for the control core. */
 static void post(struct worker *worker, struct worker_event *event)
 {
-    rte_ring_enqueue_elem(worker->events, event, sizeof *event);
+    rte_ring_sp_enqueue_elem(worker->events, event, sizeof *event);
 }
 
 static void post_log_line(struct log_sink *sink, const struct log_line *line)
@@ -103,7 +103,7 @@ struct worker *worker_create(struct arena *arena, const struct host *host, unsig
     if (worker || stand_in)
         set_up(worker ? worker : stand_in, arena, host, index, config);
     free(stand_in);
-    if (arena->exhausted)
+    if (!worker || !events || arena->exhausted)
         return NULL;
     rte_ring_init(events, "events", EVENT_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
     worker->events = events;

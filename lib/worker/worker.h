@@ -53,5 +53,5 @@ struct worker *worker_create(struct arena *arena, const struct host *host, unsig
 /* One round: timers, a few bursts run to completion, then all that is owed. False when idle. */
 bool worker_poll(struct worker *worker);
 
-/* Polls until `must_stop`. An lcore function. */
-int worker_run(void *worker);
+/* Polls until `must_stop`. An lcore function, whose argument is the worker. */
+int worker_run(void *argument);
