@@ -198,7 +198,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         {"name", "BYTES", "40", "the length of service names", WORKLOAD_MIN_NAME, WORKLOAD_MAX_NAME,
          .count = &workload->name_length},
         {"per-write", "N", "1", "messages in each write", 1, 1024, .count = &workload->per_write},
-        {"connections", "N", "64", "senders' connections", 1, 60000,
+        {"connections", "N", "64", "senders' connections", 1, 32000,
          .count = &workload->connections},
         {"routes", "N", "1000", "routes, of which one is the wildcard", 1, 1e7,
          .count = &workload->routes},

@@ -10,7 +10,8 @@
 enum {
     SPARE_HOP_CONNECTIONS = 64, /* for each hop: a forwarder may dial it from every worker */
     REASSEMBLY_CHUNKS = 2048,
-    MAX_BURSTS = 64, /* in one poll */
+    MAX_BURSTS = 64,                      /* in one poll */
+    MAX_DIALLING = NEIGHBOUR_MAX_WAITING, /* more SYNs would be dropped while ARP asks */
 };
 
 struct connection {
@@ -25,6 +26,7 @@ struct stack {
     struct connection *connections; /* the senders, then those that hops accepted */
     uint32_t connection_count;
     uint32_t max_connections;
+    uint32_t dialled_senders;
     uint32_t connected_senders;
     struct arena arena;
     struct pool send_chunks;
@@ -168,11 +170,23 @@ static uint64_t now_ms(void)
     return 1 + (uint64_t)(transport_now() * 1000);
 }
 
+static void dial_more(struct stack *stack)
+{
+    const struct workload *workload = stack->traffic->workload;
+    uint32_t end = MIN(workload->connections, stack->connected_senders + MAX_DIALLING);
+    while (stack->dialled_senders < end)
+        if (!tcp_connect(&stack->tcp, &stack->connections[stack->dialled_senders++].tcp, &handler,
+                         &workload->forwarder))
+            traffic_fail(stack->traffic, "%s is off the subnet, or no source port is left",
+                         ip_endpoint_format(&workload->forwarder).text);
+}
+
 /* Acknowledges after each burst, as a receiver with GRO would, and not once for the whole turn. */
 static void poll_stack(struct transport *transport, bool may_sleep UNUSED)
 {
     struct stack *stack = stack_of(transport);
     timer_wheel_advance(&stack->timers, now_ms());
+    dial_more(stack);
     net_transmit(&stack->net);
     for (unsigned received = 1, bursts = 0; received > 0 && bursts < MAX_BURSTS; bursts++) {
         received = net_receive(&stack->net);
@@ -252,6 +266,7 @@ static bool start_tcp(struct stack *stack, uint32_t window_kb)
     net_init(&stack->net, arena, &net);
     if (arena->exhausted)
         return traffic_fail(stack->traffic, "out of memory");
+    stack->connection_count = workload->connections;
 
     struct tcp_settings tcp = {
         .net = &stack->net,
@@ -269,17 +284,6 @@ static bool start_tcp(struct stack *stack, uint32_t window_kb)
     return true;
 }
 
-static bool dial_all(struct stack *stack)
-{
-    const struct workload *workload = stack->traffic->workload;
-    for (; stack->connection_count < workload->connections; stack->connection_count++)
-        if (!tcp_connect(&stack->tcp, &stack->connections[stack->connection_count].tcp, &handler,
-                         &workload->forwarder))
-            return traffic_fail(stack->traffic, "%s is off the subnet, or no source port is left",
-                                ip_endpoint_format(&workload->forwarder).text);
-    return true;
-}
-
 struct transport *stack_open(struct traffic *traffic, const struct transport_settings *settings)
 {
     struct stack *stack = calloc(1, sizeof *stack);
@@ -291,7 +295,7 @@ struct transport *stack_open(struct traffic *traffic, const struct transport_set
         (struct transport){is_connected, has_room, write_to, poll_stack, NULL, close_stack};
     stack->traffic = traffic;
     stack->arena = arena_on_heap();
-    if (open_port(stack, settings) && start_tcp(stack, settings->window_kb) && dial_all(stack))
+    if (open_port(stack, settings) && start_tcp(stack, settings->window_kb))
         return &stack->transport;
     close_stack(&stack->transport);
     return NULL;

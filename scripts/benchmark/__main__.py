@@ -13,11 +13,12 @@ from .rigs import RIGS, Run, RunFailed
 
 
 def parse_arguments() -> argparse.Namespace:
+    usual = [name for name, rig in RIGS.items() if rig.by_default]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (all)")
     parser.add_argument("--json", action="store_true", help="print messages per second as JSON")
-    parser.add_argument("--rigs", type=lambda text: text.split(","), default=list(RIGS),
-                        metavar="RIG,...", help=f"{', '.join(RIGS)} (all)")
+    parser.add_argument("--rigs", type=lambda text: text.split(","), default=usual,
+                        metavar="RIG,...", help=f"{', '.join(RIGS)} ({','.join(usual)})")
     parser.add_argument("--repeats", type=int, default=5, metavar="N", help="runs of each (5)")
     parser.add_argument("--seconds", type=float, default=1, metavar="S",
                         help="measured time in each run (1)")

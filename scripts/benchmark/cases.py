@@ -15,7 +15,8 @@ class Goal:
 class Case:
     load: str  # options of shunt-gen
     goals: tuple[Goal, ...]
-    rigs: tuple[str, ...] = ("shunt", "shunt_memif", "shunt_af_xdp", "haproxy", "nats")
+    rigs: tuple[str, ...] = ("shunt", "shunt_memif", "shunt_af_xdp", "haproxy",
+                             "haproxy_in_turns", "nats")
     splice: bool = True  # whichever makes HAProxy faster
 
 

@@ -142,6 +142,12 @@ def haproxy(run: Run) -> Sample:
                             SPLICE="yes" if run.case.splice else "no")
 
 
+def haproxy_in_turns(run: Run) -> Sample:
+    """Sharing the load's core, as the ring rig does, HAProxy finds more work each time it runs."""
+    run.load_cpu = run.forwarder_cpu
+    return haproxy(run)
+
+
 def nats(run: Run) -> Sample:
     return run.measure_peer("nats", ["nats-server", "--config", str(HERE / "nats.conf")],
                             GOGC="400")
@@ -152,6 +158,7 @@ class Rig:
     measure: Callable[[Run], Sample]
     clock: str
     is_peer: bool = False
+    by_default: bool = True
 
 
 RIGS = {
@@ -159,5 +166,6 @@ RIGS = {
     "shunt_memif": Rig(memif, "wall clock"),
     "shunt_af_xdp": Rig(af_xdp, "wall clock"),
     "haproxy": Rig(haproxy, "CPU time", is_peer=True),
+    "haproxy_in_turns": Rig(haproxy_in_turns, "CPU time", is_peer=True, by_default=False),
     "nats": Rig(nats, "CPU time", is_peer=True),
 }
