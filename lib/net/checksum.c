@@ -52,7 +52,9 @@ static ALWAYS_INLINE uint64_t sum_long(const uint8_t *bytes, uint32_t length)
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static uint64_t sum_long_avx2(const uint8_t *bytes, uint32_t length)
+/* The generic tuning would split each unaligned load in two. */
+__attribute__((target("avx2,tune=haswell"))) static uint64_t sum_long_avx2(const uint8_t *bytes,
+                                                                           uint32_t length)
 {
     return sum_long(bytes, length);
 }

@@ -30,9 +30,11 @@ static COLD void delay(struct relay *relay, const struct message *message)
         drop(relay, message, COUNT_DROP_QUEUE_FULL);
 }
 
-static void rewrite(struct message *message, const struct route_decision *decision)
+static ALWAYS_INLINE void rewrite(struct message *message, const struct route_decision *decision,
+                                  struct hop *hop)
 {
     struct frame_message *frame = message->frame;
+    hop->has_alternatives |= decision->has_alternatives;
     message->note.hop_spent = decision->outcome == ROUTE_FORWARD;
     frame->header.hops_left = (uint8_t)(frame->header.hops_left - message->note.hop_spent);
     if (decision->broker_instance && guid_is_none(&frame->to_broker_instance)) {
@@ -54,8 +56,9 @@ static struct route_decision decide(struct relay *relay, const struct message *m
 {
     const struct router *router = relay->with.policy.router;
     uint16_t origin = message->note.origin;
-    struct route_query query =
-        dispatch_query(message->frame, origin ? router_database_by_id(router, origin) : NULL);
+    struct route_query query = {0};
+    dispatch_fill_query(&query, message->frame,
+                        origin ? router_database_by_id(router, origin) : NULL);
     if (message_has_expired(message, relay_now(relay)))
         query.time_to_live_ms = 0;
     struct route_decision decision;
@@ -63,15 +66,20 @@ static struct route_decision decide(struct relay *relay, const struct message *m
     return decision;
 }
 
+static bool has_next_hop(const struct route_decision *decision)
+{
+    return decision->outcome <= ROUTE_DELIVER && !decision->mirror_address;
+}
+
 /* Returns NULL when that settles the message: it is dropped or delayed. */
-static ALWAYS_INLINE struct hop *find_hop(struct relay *relay, const struct message *message,
-                                          const struct route_decision *decision)
+static struct hop *find_hop(struct relay *relay, const struct message *message,
+                            const struct route_decision *decision)
 {
     if (UNLIKELY(decision->outcome == ROUTE_DROP)) {
         drop(relay, message, counter_for(decision->reason));
         return NULL;
     }
-    if (UNLIKELY(decision->outcome > ROUTE_DELIVER || decision->mirror_address)) {
+    if (!has_next_hop(decision)) {
         delay(relay, message);
         return NULL;
     }
@@ -99,22 +107,22 @@ static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *
     return NULL;
 }
 
-static struct hop *place_slowly(struct relay *relay, struct hop *hop, struct message *message,
-                                struct route_decision *decision, enum urgency urgency)
+/* Returns the hop that the message must wait for, or NULL if it has its place. */
+static struct hop *place(struct relay *relay, struct message *message,
+                         struct route_decision *decision, enum urgency urgency)
 {
-    if (UNLIKELY(hop->state == HOP_IS_SELF)) {
+    struct hop *hop = find_hop(relay, message, decision);
+    if (hop && hop->state == HOP_IS_SELF)
         hop = find_hop_past_self(relay, message, decision);
-        if (!hop)
-            return NULL;
-    }
+    if (!hop)
+        return NULL;
     enum admission admission = hop_admit(hop, message, urgency);
     if (admission == ADMIT_LATER)
         return hop;
-    rewrite(message, decision);
+    rewrite(message, decision, hop);
     /* Time parked is charged now, so that it does not count as time waited for this hop. */
     if (urgency != URGENCY_MOVED || admission == ADMIT_TO_SEND)
         message_charge(message, relay_now(relay));
-    hop->has_alternatives |= decision->has_alternatives;
     if (admission == ADMIT_TO_SEND)
         hop_send(hop, message);
     else if (admission == ADMIT_NEVER || !hop_queue(hop, message))
@@ -126,8 +134,7 @@ struct hop *dispatch_one(struct relay *relay, const struct message *message, enu
 {
     struct message copy = *message;
     struct route_decision decision = decide(relay, message);
-    struct hop *hop = find_hop(relay, message, &decision);
-    return hop ? place_slowly(relay, hop, &copy, &decision, urgency) : NULL;
+    return place(relay, &copy, &decision, urgency);
 }
 
 static bool poses_as_another(const struct sender *sender, const struct frame_message *frame)
@@ -136,30 +143,48 @@ static bool poses_as_another(const struct sender *sender, const struct frame_mes
            !guid_equal(&frame->from_broker_instance, &sender->database->broker_instance);
 }
 
-static void place_new(struct relay *relay, struct sender *sender, struct message *message,
-                      struct route_decision *decision)
+static struct message new_message(const struct batch_entry *entry, uint64_t now)
 {
-    if (UNLIKELY(poses_as_another(sender, message->frame))) {
-        drop(relay, message, COUNT_DROP_WRONG_SENDER);
+    const struct route_database *origin = entry->sender->database;
+    return (struct message){(struct frame_message *)entry->cut.frame,
+                            {.since = (uint32_t)now,
+                             .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
+                             .origin = (origin ? origin->id : 0U) & ROUTE_MAX_DATABASES}};
+}
+
+/* The common case: nothing stands between the message and its hop's connection. */
+static ALWAYS_INLINE bool send_straight(struct relay *relay, const struct batch_entry *entry,
+                                        const struct route_decision *decision)
+{
+    struct message message = new_message(entry, relay_now(relay));
+    if (UNLIKELY(!has_next_hop(decision) || !decision->address || entry->sender->is_paused ||
+                 poses_as_another(entry->sender, message.frame)))
+        return false;
+    struct hop *hop = hop_known_as(relay, decision->address);
+    if (UNLIKELY(!hop || !list_is_empty(&hop->paused_senders) || !hop_can_send(hop, &message)))
+        return false;
+    rewrite(&message, decision, hop);
+    hop_send(hop, &message);
+    return true;
+}
+
+static NOT_INLINE void place_new(struct relay *relay, const struct batch_entry *entry,
+                                 struct route_decision *decision)
+{
+    struct sender *sender = entry->sender;
+    struct message message = new_message(entry, relay_now(relay));
+    if (poses_as_another(sender, message.frame)) {
+        drop(relay, &message, COUNT_DROP_WRONG_SENDER);
         return;
     }
-    if (UNLIKELY(sender->is_paused)) {
-        pause_park(sender, message);
+    if (sender->is_paused) {
+        pause_park(sender, &message);
         return;
     }
-    struct hop *hop = find_hop(relay, message, decision);
-    if (UNLIKELY(!hop))
-        return;
-    if (LIKELY(hop_can_send(hop, message) && list_is_empty(&hop->paused_senders))) {
-        rewrite(message, decision);
-        hop->has_alternatives |= decision->has_alternatives;
-        hop_send(hop, message);
-        return;
-    }
-    hop = place_slowly(relay, hop, message, decision, URGENCY_NEW);
-    if (hop) {
-        pause_park(sender, message);
-        pause_until_room(sender, hop);
+    struct hop *full = place(relay, &message, decision, URGENCY_NEW);
+    if (full) {
+        pause_park(sender, &message);
+        pause_until_room(sender, full);
     }
 }
 
@@ -167,20 +192,15 @@ void dispatch_batch(struct relay *relay)
 {
     struct batch *batch = &relay->batch;
     struct route_decision decisions[ROUTE_MAX_BATCH];
-    uint32_t now = (uint32_t)relay_now(relay);
+    unsigned count = batch->count;
     route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions,
-                 batch->count);
-    for (unsigned i = 0; i < batch->count; i++) {
-        const struct batch_entry *entry = &batch->entries[i];
-        const struct route_database *origin = entry->sender->database;
-        struct message message = {(struct frame_message *)entry->cut.frame,
-                                  {.since = now,
-                                   .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
-                                   .origin = (origin ? origin->id : 0U) & ROUTE_MAX_DATABASES}};
-        place_new(relay, entry->sender, &message, &decisions[i]);
-        framer_release(&entry->cut);
+                 count);
+    for (unsigned i = 0; i < count; i++) {
+        if (UNLIKELY(!send_straight(relay, &batch->entries[i], &decisions[i])))
+            place_new(relay, &batch->entries[i], &decisions[i]);
+        framer_release(&batch->entries[i].cut);
     }
-    relay->with.counters->of[COUNT_MESSAGES_RECEIVED] += batch->count;
+    relay->with.counters->of[COUNT_MESSAGES_RECEIVED] += count;
     batch->count = 0;
 }
 

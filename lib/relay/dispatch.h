@@ -19,17 +19,18 @@ static inline struct framer_output *dispatch_next_slot(struct relay *relay)
     return &relay->batch.entries[relay->batch.count].cut;
 }
 
-static inline struct route_query dispatch_query(const struct frame_message *frame,
-                                                const struct route_database *origin)
+/* Field by field: a structure built aside and then copied would stall on reading it back. */
+static inline void dispatch_fill_query(struct route_query *query, const struct frame_message *frame,
+                                       const struct route_database *origin)
 {
-    return (struct route_query){.service = frame->names,
-                                .service_length = frame->to_service_length,
-                                .broker_instance = &frame->to_broker_instance,
-                                .conversation = &frame->conversation,
-                                .origin = origin,
-                                .time_to_live_ms = frame->time_to_live_ms,
-                                .hops_left = frame->header.hops_left,
-                                .from_target = frame->header.flags & FRAME_FROM_TARGET};
+    query->service = frame->names;
+    query->broker_instance = &frame->to_broker_instance;
+    query->conversation = &frame->conversation;
+    query->origin = origin;
+    query->time_to_live_ms = frame->time_to_live_ms;
+    query->service_length = frame->to_service_length;
+    query->hops_left = frame->header.hops_left;
+    query->from_target = frame->header.flags & FRAME_FROM_TARGET;
 }
 
 static inline void dispatch_add(struct relay *relay, struct sender *sender)
@@ -37,8 +38,8 @@ static inline void dispatch_add(struct relay *relay, struct sender *sender)
     struct batch *batch = &relay->batch;
     struct batch_entry *entry = &batch->entries[batch->count];
     entry->sender = sender;
-    batch->queries[batch->count] =
-        dispatch_query((const struct frame_message *)entry->cut.frame, sender->database);
+    dispatch_fill_query(&batch->queries[batch->count],
+                        (const struct frame_message *)entry->cut.frame, sender->database);
     if (UNLIKELY(++batch->count == ROUTE_MAX_BATCH))
         dispatch_batch(relay);
 }

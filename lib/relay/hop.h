@@ -68,8 +68,6 @@ struct hop {
 
 /* hop_table.c */
 void hop_table_init(struct hop_table *table, struct arena *arena, uint32_t capacity);
-struct hop *hop_find(struct relay *relay, const struct route_address *address);
-struct hop *hop_find_or_add(struct relay *relay, const struct route_address *address);
 struct hop *hop_for_transport(struct relay *relay, const struct ip_endpoint *endpoint);
 /* The hop must be idle, and have no connection. */
 void hop_free(struct hop *hop);
@@ -77,15 +75,15 @@ void hop_free(struct hop *hop);
 bool hop_is_down(void *owner, const struct route_address *address);
 
 /* The hop for an address of the router, or NULL if max_hops are busy. */
-static inline struct hop *hop_for(struct relay *relay, const struct route_address *address)
+struct hop *hop_for(struct relay *relay, const struct route_address *address);
+
+/* The same, if hop_for has found it before. */
+static inline struct hop *hop_known_as(const struct relay *relay,
+                                       const struct route_address *address)
 {
-    for (struct hop *hop = relay->hops.buckets[address->hash & relay->hops.mask]; hop;
-         hop = hop->next_in_bucket)
-        if (LIKELY(hop->known_as == address))
-            return hop;
-    struct hop *hop = hop_find_or_add(relay, address);
-    if (hop)
-        hop->known_as = address;
+    struct hop *hop = relay->hops.buckets[address->hash & relay->hops.mask];
+    while (hop && UNLIKELY(hop->known_as != address))
+        hop = hop->next_in_bucket;
     return hop;
 }
 
@@ -147,10 +145,10 @@ static inline bool hop_can_send(const struct hop *hop, const struct message *mes
 }
 
 /* After hop_link_has_room. */
-static inline void hop_send(struct hop *hop, const struct message *message)
+static ALWAYS_INLINE void hop_send(struct hop *hop, const struct message *message)
 {
     struct store *store = &hop->relay->store;
     store->unacknowledged_bytes += message->note.length;
-    byte_queue_append(&hop->sent_notes, &store->chunks, &message->note, sizeof message->note);
+    message_notes_push(&hop->sent_notes, &store->chunks, message->note);
     tcp_write(&hop->conn, message->frame, message->note.length);
 }

@@ -27,7 +27,7 @@ static struct hop **link_to(struct hop_table *table, const struct route_address 
     return link;
 }
 
-struct hop *hop_find(struct relay *relay, const struct route_address *address)
+static struct hop *hop_find(struct relay *relay, const struct route_address *address)
 {
     return *link_to(&relay->hops, address);
 }
@@ -55,7 +55,7 @@ static void evict_an_idle_hop(struct hop_table *table)
     }
 }
 
-struct hop *hop_find_or_add(struct relay *relay, const struct route_address *address)
+static struct hop *hop_find_or_add(struct relay *relay, const struct route_address *address)
 {
     struct hop_table *table = &relay->hops;
     struct hop *hop = hop_find(relay, address);
@@ -75,6 +75,14 @@ struct hop *hop_find_or_add(struct relay *relay, const struct route_address *add
     hop_link_init(hop);
     *link_to(table, address) = hop;
     list_append(&table->all, &hop->link);
+    return hop;
+}
+
+struct hop *hop_for(struct relay *relay, const struct route_address *address)
+{
+    struct hop *hop = hop_known_as(relay, address);
+    if (!hop && (hop = hop_find_or_add(relay, address)))
+        hop->known_as = address;
     return hop;
 }
 

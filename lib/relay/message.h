@@ -74,6 +74,15 @@ static inline struct message_note message_notes_first(const struct byte_queue *n
     return *message_notes_front(notes, &count);
 }
 
+static inline void message_notes_push(struct byte_queue *notes, struct pool *chunks,
+                                      struct message_note note)
+{
+    /* As one word, which stays in a register. */
+    uint64_t word;
+    memcpy(&word, &note, sizeof word);
+    byte_queue_append(notes, chunks, &word, sizeof word);
+}
+
 static inline bool message_queue_is_empty(const struct message_queue *queue)
 {
     return queue->notes.length == 0;
@@ -85,7 +94,7 @@ static inline void message_queue_push(struct message_queue *queue, struct pool *
 {
     assert(chunks->available >= message_chunks(message));
     byte_queue_append(&queue->frames, chunks, message->frame, message->note.length);
-    byte_queue_append(&queue->notes, chunks, &message->note, sizeof message->note);
+    message_notes_push(&queue->notes, chunks, message->note);
 }
 
 /* The first message, valid until it is popped. `scratch` holds FRAME_MAX_LENGTH bytes. */
