@@ -34,6 +34,11 @@ def route(service: Optional[str], address: str, **attributes: object) -> str:
     return element("route", name=name, remote_service_name=service, address=address, **attributes)
 
 
+def database(name: str, *routes: str, services: Sequence[str] = (), **attributes: object) -> str:
+    offered = [element("service", name=service) for service in services]
+    return element("database", *offered, *routes, name=name, **attributes)
+
+
 @dataclass
 class Port:
     lan: Lan
@@ -70,6 +75,10 @@ class Lab(ExitStack):
         (lan or self.lan).join(host, number)
         return host
 
+    def url(self, port: int) -> str:
+        """An address on `server` that refuses connections until a test starts a service there."""
+        return f"tcp://{self.server.address}:{port}"
+
     def service(self, host: Optional[Host] = None, port: int = 0, bytes_per_second: int = 0,
                 receive_buffer: int = 0) -> Service:
         return self.enter_context(closing(Service(
@@ -102,7 +111,7 @@ class Lab(ExitStack):
         endpoint = {"allow": self.lan.subnet, "encryption": "disabled", **endpoint}
         daemon.config.write_text(element(
             "shunt", *port_elements, element("endpoint", address=f"{listen}:4022", **endpoint),
-            element("database", *routes, name="msdb"), *databases, version=1))
+            database("msdb", *routes), *databases, version=1))
         self.daemons.append(daemon)
         self.callback(daemon.kill)
         if start:
