@@ -47,13 +47,18 @@ static int run_forwarder(const struct config *config, const struct control_socke
 static int run_on_dpdk(int argc, char **argv, const struct config *config,
                        const struct control_socket *socket)
 {
-    if (rte_eal_init(argc, argv) < 0) {
-        struct error error;
+    struct error error;
+    int parsed = rte_eal_init(argc, argv);
+    if (parsed < 0) {
         error_set(&error, "DPDK did not start, for the reason above; 'shuntd --help' shows EAL "
                           "options that need no hugepages or NIC");
         return fail(rte_errno == EINVAL ? EXIT_USAGE : EXIT_FAILURE, &error);
     }
-    int status = run_forwarder(config, socket);
+    /* EAL skips words that are no options, such as the "2" of "-l 0,1 2". */
+    bool has_stray = parsed + 1 < argc;
+    if (has_stray)
+        error_set(&error, "%s is not an EAL option", text_escape_string(argv[parsed + 1]).text);
+    int status = has_stray ? fail(EXIT_USAGE, &error) : run_forwarder(config, socket);
     rte_eal_cleanup();
     return status;
 }
