@@ -84,7 +84,7 @@ static struct route_service *enter_service(struct router *router, uint16_t table
                                            const char *name)
 {
     size_t length = strlen(name);
-    uint64_t hash = table_hash_name(name, length, router->seed);
+    uint64_t hash = table_hash_name(name, length, &router->secret);
     struct route_service *service = table_find_service(router, table_id, name, length, hash);
     if (service)
         return service;

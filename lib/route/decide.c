@@ -9,18 +9,26 @@
 #include "route/rules.h"
 #include "route/table.h"
 
+/* What is known of one query between stages. */
+struct lookup {
+    uint64_t name_hash;
+    uint64_t hash; /* of the key that is being looked up */
+    const struct route_service *service;
+    const struct route_instance *instance;
+};
+
 struct batch {
     const struct router *router;
     const struct route_context *context;
     const struct route_query *queries;
     struct route_decision *decisions;
+    struct lookup *lookups;
     int64_t now; /* INT64_MAX if the clock has gone back to before the shortcuts hold */
-    uint64_t name_hashes[ROUTE_MAX_BATCH];
-    uint64_t hashes[ROUTE_MAX_BATCH]; /* of the key that is being looked up */
-    const struct route_service *services[ROUTE_MAX_BATCH];
 };
 
-/* Has no shortcuts, and so stands in where only the rules can tell. */
+typedef uint64_t bytes16 __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* Belongs to no table, and so stands in where only the rules can tell. */
 static const struct route_service unsure;
 
 /* The empty assembly keeps the compiler from turning the arithmetic back into a branch. */
@@ -32,49 +40,45 @@ static inline const void *select_pointer(bool condition, uintptr_t if_true, cons
     return (const void *)((if_true & mask) | ((uintptr_t)if_false & ~mask));
 }
 
-static inline uint64_t load_word(const void *bytes, size_t offset)
+static inline bytes16 load16(const void *bytes, size_t offset)
 {
-    uint64_t word;
-    memcpy(&word, (const char *)bytes + offset, sizeof word);
-    return word;
+    return *(const bytes16 *)((const char *)bytes + offset);
 }
 
-/* Zero if the 16 bytes at the offset are the same. */
-static inline uint64_t differences(const void *a, const void *b, size_t offset)
+static inline bool is_zero(bytes16 bytes)
 {
-    return (load_word(a, offset) ^ load_word(b, offset)) |
-           (load_word(a, offset + 8) ^ load_word(b, offset + 8));
+    return !(bytes[0] | bytes[1]);
 }
 
+/* Three overlapping comparisons cover 16 to 48 bytes with no branch on the length. */
 static inline bool names_equal(const char *a, const char *b, size_t length)
 {
-    if (length < 16)
+    if (UNLIKELY(length - 16 > 32))
         return memcmp(a, b, length) == 0;
-    uint64_t different = differences(a, b, 0) | differences(a, b, length - 16);
-    for (size_t offset = 16; offset < length - 16; offset += 16)
-        different |= differences(a, b, offset);
-    return !different;
+    size_t last = length - 16;
+    return is_zero((load16(a, 0) ^ load16(b, 0)) | (load16(a, last / 2) ^ load16(b, last / 2)) |
+                   (load16(a, last) ^ load16(b, last)));
 }
 
 static inline uint16_t table_id_of(const struct route_query *query)
 {
-    return query->origin ? query->origin->id : ROUTE_MSDB_ID;
+    return UNLIKELY(query->origin) ? query->origin->id : ROUTE_MSDB_ID;
 }
 
-static COLD void ask_rules(const struct batch *batch, unsigned i)
+static inline void ask_rules(const struct batch *batch, size_t i)
 {
-    rules_decide(batch->router, batch->context, &batch->queries[i], batch->name_hashes[i],
+    rules_decide(batch->router, batch->context, &batch->queries[i], batch->lookups[i].name_hash,
                  &batch->decisions[i]);
 }
 
 /* Shortcuts are for messages with time and hops left, that step 0 cannot concern. */
 static inline bool is_ordinary(const struct router *router, const struct route_query *query)
 {
-    if (UNLIKELY(query->time_to_live_ms == 0 || query->hops_left == 0))
+    if (UNLIKELY(query->time_to_live_ms == 0) || UNLIKELY(query->hops_left == 0))
         return false;
-    if (query->origin)
+    if (UNLIKELY(query->origin))
         return query->origin->id != ROUTE_MSDB_ID;
-    return router->tables_by_instance.count == 0 || !query->from_target;
+    return LIKELY(router->tables_by_instance.count == 0) || !query->from_target;
 }
 
 static inline const struct route_service *
@@ -82,11 +86,13 @@ guess_service(const struct router *router, const struct route_query *query, uint
 {
     const union index_bucket *bucket = index_home(&router->services, hash);
     uint64_t matches = index_matches(bucket, hash);
-    bool may_have_spilled = bucket->spilled & index_spill_bit(hash);
-    if (UNLIKELY(!is_ordinary(router, query)) || (UNLIKELY(may_have_spilled) && !matches))
+    const struct route_service *otherwise = router->tables[table_id_of(query)]->wildcard;
+    if (UNLIKELY(!is_ordinary(router, query)))
         return &unsure;
-    uintptr_t first_match = bucket->words[__builtin_ctzll(matches | 1ULL << 63) / 8];
-    return select_pointer(matches, first_match, router->tables[table_id_of(query)]->wildcard);
+    if (UNLIKELY(bucket->spilled) && bucket->spilled & index_spill_bit(hash))
+        otherwise = &unsure;
+    uintptr_t first_match = bucket->words[(unsigned)__builtin_ctzll(matches | 1ULL << 63) / 8];
+    return select_pointer(matches, first_match, otherwise);
 }
 
 /* The wildcard, which has no name, is right for whatever the index does not hold. */
@@ -94,19 +100,23 @@ static inline bool is_right_guess(const struct route_service *service,
                                   const struct route_query *query)
 {
     size_t length = service->length;
-    if (UNLIKELY(length * (length ^ query->service_length) != 0 ||
-                 service->table_id != table_id_of(query)))
+    if (UNLIKELY(length * (length ^ query->service_length) != 0) ||
+        UNLIKELY(service->table_id != table_id_of(query)))
         return false;
     const char *name = select_pointer(length, (uintptr_t)service->name, query->service);
     return names_equal(name, query->service, query->service_length);
 }
 
-static inline enum instance_case case_of(const struct route_service *service,
-                                         const struct guid *instance)
+static inline size_t case_of(const struct route_service *service, const struct guid *instance)
 {
-    bool none = !(load_word(instance, 0) | load_word(instance, 8));
-    bool first = !differences(instance, &service->first_instance, 0);
-    return (enum instance_case)(none * NO_INSTANCE + (first & !none) * FIRST_INSTANCE);
+    uint64_t named[2];
+    uint64_t first[2];
+    memcpy(named, instance, sizeof named);
+    memcpy(first, &service->first_instance, sizeof first);
+    size_t is_named = (named[0] | named[1]) != 0;
+    size_t is_other = ((named[0] ^ first[0]) | (named[1] ^ first[1])) != 0;
+    static_assert(NO_INSTANCE == 0 && FIRST_INSTANCE == 1 && OTHER_INSTANCE == 2, "see below");
+    return is_named + (is_named & is_other);
 }
 
 /* `sole_instance` is what step 3 picks. */
@@ -137,63 +147,81 @@ static inline bool take(const struct shortcut *shortcut, struct shortcut_label l
     return label.kind != SHORTCUT_NONE;
 }
 
-static inline bool take_from_service(const struct batch *batch, unsigned i,
-                                     enum instance_case which)
+static inline bool take_from_service(const struct batch *batch, size_t i, size_t instance_case)
 {
-    const struct route_service *service = batch->services[i];
+    const struct route_service *service = batch->lookups[i].service;
     return LIKELY(batch->now < service->shortcuts_expire) &&
-           take(&service->shortcuts[which], service->labels[which], &service->first_instance,
-                &batch->decisions[i]);
+           take(&service->shortcuts[instance_case], service->labels[instance_case],
+                &service->first_instance, &batch->decisions[i]);
 }
 
-static inline bool take_from_instance(const struct batch *batch, unsigned i,
-                                      const struct route_instance *instance)
+static inline bool take_from_instance(const struct batch *batch, size_t i)
 {
+    const struct route_instance *instance = batch->lookups[i].instance;
     if (!instance)
         return take_from_service(batch, i, OTHER_INSTANCE);
-    return instance->service == batch->services[i] &&
+    return instance->service == batch->lookups[i].service &&
            guid_equal(&instance->guid, batch->queries[i].broker_instance) &&
            batch->now < instance->shortcut_expires &&
            take(&instance->shortcut, instance->label, NULL, &batch->decisions[i]);
 }
 
 /* For the listed messages, whose services have more instances than the one that they hold. */
-static void decide_by_instance(struct batch *batch, const uint8_t *list, unsigned count)
+static inline void decide_by_instance(const struct batch *batch, const uint16_t *list, size_t count)
 {
     const struct index *index = &batch->router->instances;
-    const struct route_instance *instances[ROUTE_MAX_BATCH];
-    for (unsigned n = 0; n < count; n++) {
-        batch->hashes[n] = table_hash_instance(
-            batch->services[list[n]], batch->queries[list[n]].broker_instance, index->seed);
-        __builtin_prefetch(index_home(index, batch->hashes[n]));
+    for (size_t n = 0; n < count; n++) {
+        struct lookup *lookup = &batch->lookups[list[n]];
+        lookup->hash = table_hash_instance(lookup->service, batch->queries[list[n]].broker_instance,
+                                           &batch->router->secret);
+        __builtin_prefetch(index_home(index, lookup->hash));
     }
-    for (unsigned n = 0; n < count; n++) {
-        struct index_cursor cursor = index_search(index, batch->hashes[n]);
-        instances[n] = index_next(&cursor);
-        __builtin_prefetch(instances[n]);
+    for (size_t n = 0; n < count; n++) {
+        struct lookup *lookup = &batch->lookups[list[n]];
+        struct index_cursor cursor = index_search(index, lookup->hash);
+        lookup->instance = index_next(&cursor);
+        __builtin_prefetch(lookup->instance);
     }
-    for (unsigned n = 0; n < count; n++)
-        if (UNLIKELY(!take_from_instance(batch, list[n], instances[n])))
+    for (size_t n = 0; n < count; n++)
+        if (UNLIKELY(!take_from_instance(batch, list[n])))
             ask_rules(batch, list[n]);
 }
 
-static inline void find_services(struct batch *batch, unsigned count)
+static inline void decide_by_service(const struct batch *batch, size_t count)
 {
-    const struct router *router = batch->router;
-    for (unsigned i = 0; i < count; i++) {
-        const struct route_query *query = &batch->queries[i];
-        batch->name_hashes[i] =
-            table_hash_name(query->service, query->service_length, router->seed);
-        batch->hashes[i] = table_hash_service(batch->name_hashes[i], table_id_of(query));
-        __builtin_prefetch(index_home(&router->services, batch->hashes[i]));
+    uint16_t further[ROUTE_MAX_BATCH];
+    size_t further_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct route_service *service = batch->lookups[i].service;
+        if (LIKELY(is_right_guess(service, &batch->queries[i]))) {
+            size_t instance_case = case_of(service, batch->queries[i].broker_instance);
+            size_t must_look_further = service->has_more_instances & instance_case / OTHER_INSTANCE;
+            further[further_count] = (uint16_t)i;
+            further_count += must_look_further;
+            if (LIKELY(take_from_service(batch, i, instance_case)) || must_look_further)
+                continue;
+        }
+        ask_rules(batch, i);
     }
-    for (unsigned i = 0; i < count; i++) {
-        const struct route_query *query = &batch->queries[i];
-        const struct route_service *service = guess_service(router, query, batch->hashes[i]);
-        batch->services[i] = service;
+    decide_by_instance(batch, further, further_count);
+}
+
+static inline void find_services(const struct router *router, const struct route_query *queries,
+                                 struct lookup *restrict lookups, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct route_query *query = &queries[i];
+        uint64_t hash = table_hash_name(query->service, query->service_length, &router->secret);
+        lookups[i].name_hash = hash;
+        lookups[i].hash = table_hash_service(hash, table_id_of(query));
+        __builtin_prefetch(index_home(&router->services, lookups[i].hash));
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct route_service *service = guess_service(router, &queries[i], lookups[i].hash);
+        lookups[i].service = service;
         __builtin_prefetch(service);
         __builtin_prefetch(&service->length);
-        __builtin_prefetch(service->name + query->service_length - 1);
+        __builtin_prefetch(service->name + queries[i].service_length - 1);
     }
 }
 
@@ -203,31 +231,10 @@ __attribute__((flatten)) void route_decide(const struct router *router,
                                            struct route_decision *decisions, unsigned count)
 {
     assert(count <= ROUTE_MAX_BATCH);
-    struct batch batch;
-    batch.router = router;
-    batch.context = context;
-    batch.queries = queries;
-    batch.decisions = decisions;
-    batch.now = context->now >= router->shortcuts_start ? context->now : INT64_MAX;
-    find_services(&batch, count);
-
-    uint8_t by_instance[ROUTE_MAX_BATCH];
-    unsigned by_instance_count = 0;
-    for (unsigned i = 0; i < count; i++) {
-        const struct route_service *service = batch.services[i];
-        if (UNLIKELY(!is_right_guess(service, &queries[i]))) {
-            ask_rules(&batch, i);
-            continue;
-        }
-        enum instance_case which = case_of(service, queries[i].broker_instance);
-        bool must_look_further = service->has_more_instances & (which == OTHER_INSTANCE);
-        by_instance[by_instance_count] = (uint8_t)i;
-        by_instance_count += must_look_further;
-        if (UNLIKELY(!(take_from_service(&batch, i, which) | must_look_further)))
-            ask_rules(&batch, i);
-    }
-    if (by_instance_count)
-        decide_by_instance(&batch, by_instance, by_instance_count);
+    struct lookup lookups[ROUTE_MAX_BATCH];
+    int64_t now = context->now >= router->shortcuts_start ? context->now : INT64_MAX;
+    find_services(router, queries, lookups, count);
+    decide_by_service(&(struct batch){router, context, queries, decisions, lookups, now}, count);
 }
 
 const char *route_outcome_name(enum route_outcome outcome)

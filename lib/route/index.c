@@ -9,7 +9,7 @@ enum {
 
 static void place(struct index *index, void *item)
 {
-    uint64_t hash = index->hash_of(item, index->seed);
+    uint64_t hash = index->hash_of(item, index->secret);
     for (size_t position = hash;; position++) {
         union index_bucket *bucket = &index->buckets[position & index->mask];
         size_t slot = strnlen((const char *)bucket->tags, INDEX_SLOTS);
@@ -40,10 +40,10 @@ static bool resize(struct index *index, size_t bucket_count)
     return true;
 }
 
-bool index_init(struct index *index, uint64_t (*hash_of)(const void *item, uint64_t seed),
-                uint64_t seed)
+bool index_init(struct index *index, index_hash_function *hash_of,
+                const struct index_secret *secret)
 {
-    *index = (struct index){.hash_of = hash_of, .seed = seed};
+    *index = (struct index){.hash_of = hash_of, .secret = secret};
     return resize(index, 64);
 }
 

@@ -25,12 +25,19 @@ union index_bucket {
     uintptr_t words[INDEX_SLOTS + 1];
 };
 
+/* Random, so that nobody can choose keys that collide. */
+struct index_secret {
+    uint64_t words[24];
+};
+
+typedef uint64_t index_hash_function(const void *item, const struct index_secret *secret);
+
 struct index {
     union index_bucket *buckets;
     size_t mask;
     size_t count;
-    uint64_t (*hash_of)(const void *item, uint64_t seed);
-    uint64_t seed;
+    index_hash_function *hash_of;
+    const struct index_secret *secret;
     struct region region;
 };
 
@@ -42,8 +49,8 @@ struct index_cursor {
 };
 
 /* These two fail only for lack of memory. `hash_of` is how the index finds an item's hash. */
-bool index_init(struct index *index, uint64_t (*hash_of)(const void *item, uint64_t seed),
-                uint64_t seed);
+bool index_init(struct index *index, index_hash_function *hash_of,
+                const struct index_secret *secret);
 bool index_add(struct index *index, void *item);
 void index_free(struct index *index);
 

@@ -36,50 +36,53 @@ static bool is_named(const struct folded_name *folded, const char *name)
            memcmp(folded->characters, other.characters, other.size) == 0;
 }
 
-static uint64_t hash_folded(const struct folded_name *folded, uint64_t seed)
+static uint64_t hash_folded(const struct folded_name *folded, uint16_t table_id,
+                            const struct index_secret *secret)
 {
-    return XXH3_64bits_withSeed(folded->characters, folded->size, seed);
+    return XXH3_64bits_withSeed(folded->characters, folded->size, secret->words[0] + table_id);
 }
 
-static uint64_t hash_ignoring_case(const char *name, uint64_t seed)
+static uint64_t hash_ignoring_case(const char *name, uint16_t table_id,
+                                   const struct index_secret *secret)
 {
     struct folded_name folded;
     fold(name, strlen(name), &folded);
-    return hash_folded(&folded, seed);
+    return hash_folded(&folded, table_id, secret);
 }
 
-static uint64_t hash_of_service(const void *item, uint64_t seed)
+static uint64_t hash_of_service(const void *item, const struct index_secret *secret)
 {
     const struct route_service *service = item;
-    return table_hash_service(table_hash_name(service->name, service->length, seed),
+    return table_hash_service(table_hash_name(service->name, service->length, secret),
                               service->table_id);
 }
 
-static uint64_t hash_of_instance(const void *item, uint64_t seed)
+static uint64_t hash_of_instance(const void *item, const struct index_secret *secret)
 {
     const struct route_instance *instance = item;
-    return table_hash_instance(instance->service, &instance->guid, seed);
+    return table_hash_instance(instance->service, &instance->guid, secret);
 }
 
-static uint64_t hash_of_address(const void *item, uint64_t seed UNUSED)
+static uint64_t hash_of_address(const void *item, const struct index_secret *secret UNUSED)
 {
     return ((const struct route_address *)item)->hash;
 }
 
-static uint64_t hash_of_database_name(const void *item, uint64_t seed)
+static uint64_t hash_of_database_name(const void *item, const struct index_secret *secret)
 {
-    return hash_ignoring_case(((const struct route_database *)item)->name, seed);
+    return hash_ignoring_case(((const struct route_database *)item)->name, 0, secret);
 }
 
-static uint64_t hash_of_database_instance(const void *item, uint64_t seed)
+static uint64_t hash_of_database_instance(const void *item, const struct index_secret *secret)
 {
-    return table_hash_instance(NULL, &((const struct route_database *)item)->broker_instance, seed);
+    return table_hash_instance(NULL, &((const struct route_database *)item)->broker_instance,
+                               secret);
 }
 
-static uint64_t hash_of_route_name(const void *item, uint64_t seed)
+static uint64_t hash_of_route_name(const void *item, const struct index_secret *secret)
 {
     const struct route *route = item;
-    return hash_ignoring_case(route->name, seed + route->database_id);
+    return hash_ignoring_case(route->name, route->database_id, secret);
 }
 
 struct router *table_create_router(void)
@@ -87,13 +90,13 @@ struct router *table_create_router(void)
     struct router *router = calloc(1, sizeof *router);
     if (!router)
         return NULL;
-    arc4random_buf(&router->seed, sizeof router->seed);
-    if (index_init(&router->services, hash_of_service, router->seed) &&
-        index_init(&router->instances, hash_of_instance, router->seed) &&
-        index_init(&router->addresses, hash_of_address, router->seed) &&
-        index_init(&router->tables_by_name, hash_of_database_name, router->seed) &&
-        index_init(&router->tables_by_instance, hash_of_database_instance, router->seed) &&
-        index_init(&router->route_names, hash_of_route_name, router->seed))
+    arc4random_buf(&router->secret, sizeof router->secret);
+    if (index_init(&router->services, hash_of_service, &router->secret) &&
+        index_init(&router->instances, hash_of_instance, &router->secret) &&
+        index_init(&router->addresses, hash_of_address, &router->secret) &&
+        index_init(&router->tables_by_name, hash_of_database_name, &router->secret) &&
+        index_init(&router->tables_by_instance, hash_of_database_instance, &router->secret) &&
+        index_init(&router->route_names, hash_of_route_name, &router->secret))
         return router;
     router_free(router);
     return NULL;
@@ -143,7 +146,7 @@ struct route_instance *table_find_instance(const struct router *router,
     if (!service->has_more_instances)
         return NULL;
     struct index_cursor cursor =
-        index_search(&router->instances, table_hash_instance(service, guid, router->seed));
+        index_search(&router->instances, table_hash_instance(service, guid, &router->secret));
     for (struct route_instance *instance; (instance = index_next(&cursor));)
         if (instance->service == service && guid_equal(&instance->guid, guid))
             return instance;
@@ -164,7 +167,7 @@ const struct route_database *table_find_database_by_instance(const struct router
                                                              const struct guid *guid)
 {
     struct index_cursor cursor =
-        index_search(&router->tables_by_instance, table_hash_instance(NULL, guid, router->seed));
+        index_search(&router->tables_by_instance, table_hash_instance(NULL, guid, &router->secret));
     for (const struct route_database *database; (database = index_next(&cursor));)
         if (guid_equal(&database->broker_instance, guid))
             return database;
@@ -177,7 +180,7 @@ const struct route *table_find_route(const struct router *router, uint16_t table
     struct folded_name folded;
     fold(name, strlen(name), &folded);
     struct index_cursor cursor =
-        index_search(&router->route_names, hash_folded(&folded, router->seed + table_id));
+        index_search(&router->route_names, hash_folded(&folded, table_id, &router->secret));
     for (const struct route *route; (route = index_next(&cursor));)
         if (route->database_id == table_id && is_named(&folded, route->name))
             return route;
@@ -190,7 +193,7 @@ const struct route_database *router_find_database(const struct router *router, c
     struct folded_name folded;
     fold(name, length, &folded);
     struct index_cursor cursor =
-        index_search(&router->tables_by_name, hash_folded(&folded, router->seed));
+        index_search(&router->tables_by_name, hash_folded(&folded, 0, &router->secret));
     for (const struct route_database *database; (database = index_next(&cursor));)
         if (is_named(&folded, database->name))
             return database;

@@ -333,7 +333,7 @@ static void turn_into_request(struct walk *walk)
     walk->query.service_length = walk->service->length;
     walk->query.broker_instance = &none;
     walk->name_hash =
-        table_hash_name(walk->service->name, walk->service->length, walk->router->seed);
+        table_hash_name(walk->service->name, walk->service->length, &walk->router->secret);
 }
 
 static void find_way(struct walk *walk, struct route_decision *decision)
@@ -452,7 +452,7 @@ void route_trace(const struct router *router, const struct route_context *contex
         .context = context,
         .trace = trace,
         .query = *query,
-        .name_hash = table_hash_name(query->service, query->service_length, router->seed),
+        .name_hash = table_hash_name(query->service, query->service_length, &router->secret),
     };
     decide(&walk, decision);
 }

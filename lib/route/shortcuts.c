@@ -71,7 +71,8 @@ static void rehearse_service(struct rehearsal *rehearsal, struct route_service *
         [NO_INSTANCE] = &rehearsal->none,
     };
     rehearsal->service = service;
-    rehearsal->name_hash = table_hash_name(service->name, service->length, rehearsal->router->seed);
+    rehearsal->name_hash =
+        table_hash_name(service->name, service->length, &rehearsal->router->secret);
     service->shortcuts_expire = UINT32_MAX;
     for (int i = 0; i < INSTANCE_CASES; i++)
         service->labels[i] =

@@ -40,9 +40,9 @@ struct shortcut_label {
 
 /* What a message may name, as far as one service's shortcuts care. */
 enum instance_case {
-    OTHER_INSTANCE,
-    FIRST_INSTANCE,
     NO_INSTANCE,
+    FIRST_INSTANCE,
+    OTHER_INSTANCE,
     INSTANCE_CASES,
 };
 
@@ -88,7 +88,7 @@ struct route_table {
 struct router {
     struct index services;
     struct index instances;
-    uint64_t seed; /* random, so that nobody can choose names that collide */
+    struct index_secret secret;
     int64_t shortcuts_start;
     bool has_hosted_services;
     bool is_forwarding;
@@ -110,9 +110,10 @@ struct router {
     struct route_table *tables[ROUTE_MAX_DATABASES + 1]; /* by database id */
 };
 
-static inline uint64_t table_hash_name(const char *service, size_t length, uint64_t seed)
+static inline uint64_t table_hash_name(const char *service, size_t length,
+                                       const struct index_secret *secret)
 {
-    return XXH3_64bits_withSeed(service, length, seed);
+    return XXH3_64bits_withSecret(service, length, secret, sizeof *secret);
 }
 
 /* A name is hashed once, however many tables it is looked for in. */
@@ -122,9 +123,10 @@ static inline uint64_t table_hash_service(uint64_t name_hash, uint16_t table_id)
 }
 
 static inline uint64_t table_hash_instance(const struct route_service *service,
-                                           const struct guid *guid, uint64_t seed)
+                                           const struct guid *guid,
+                                           const struct index_secret *secret)
 {
-    return XXH3_64bits_withSeed(guid, sizeof *guid, seed ^ (uintptr_t)service);
+    return XXH3_64bits_withSeed(guid, sizeof *guid, secret->words[0] ^ (uintptr_t)service);
 }
 
 /* A router that has indexes, but no table yet. NULL if memory runs out. */
