@@ -90,9 +90,9 @@ static const struct xml_element *find_element(const struct xml_element *parent, 
         error_set(error, "<%s>: %s", name, child->refusal);
         return NULL;
     }
-    error_set(error, "unknown element <%s> %s%s%s", text_escape_string(name).text,
-              uri ? "(of another namespace) " : "", parent->name ? "in " : "at the top",
-              parent->name ?: "");
+    error_set(error, "unknown element <%s> %s%s%s%s", text_escape_string(name).text,
+              uri ? "(of another namespace) " : "", parent->name ? "in <" : "at the top",
+              parent->name ?: "", parent->name ? ">" : "");
     for (const struct xml_element *child = parent->children; child && child->name; child++)
         if (!child->refusal)
             append_name(error, child == parent->children, child->name);
@@ -234,7 +234,7 @@ static void on_doctype(void *context, const xmlChar *name UNUSED, const xmlChar 
     xmlStopParser(reader->parser);
 }
 
-/* The type of `problem` gained a const in libxml2 2.12, hence the casts where this is named. */
+/* The type of `problem` gained a const in libxml2 2.12, hence the cast where this is named. */
 static void on_error(void *context, const xmlError *problem)
 {
     struct reader *reader = context;

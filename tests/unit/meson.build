@@ -1,9 +1,17 @@
 cmocka = dependency('cmocka', include_type: 'system')
 
 tcp_rig = declare_dependency(sources: 'tcp_rig.c', dependencies: [tcp, net])
+examples = declare_dependency(
+  compile_args: '-DSHUNT_CONFIG_DIR="@0@"'.format(meson.project_source_root() / 'config'))
 
 # One line for each test_NAME.c, with the libraries that it needs.
 unit_tests = {
+  'config': [config, examples, libxml2],
+  'route_examples': [config, examples],
+  'route_large': [config],
+  'route_reference': [config, xxhash],
+  'route_rules': [config],
+  'text': [base],
   'plumbing': [net, tcp],
   'relay_parts': [relay],
   'tcp': [tcp_rig],
