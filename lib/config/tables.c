@@ -88,7 +88,8 @@ bool loader_check_tables(const struct loader *loader, struct error *error)
         if (config->sql_servers[i].address->is_own_endpoint)
             return refuse_address(config->sql_servers[i].place, config->sql_servers[i].address,
                                   error);
-    for (uint16_t id = 1; id <= router_database_count(config->router); id++) {
+    uint16_t count = router_database_count(config->router);
+    for (uint16_t id = 1; id <= count; id++) {
         const struct route_address *address = router_database_by_id(config->router, id)->address;
         if (address && (address->is_own_endpoint || address->is_sql_server))
             return refuse_address(loader->database_places[id], address, error);

@@ -1,24 +1,19 @@
 /* Reads the kinds of value that attributes have. */
-#include <stdarg.h>
 #include <stdio.h>
 #include <strings.h>
 
 #include "base/text.h"
 #include "config/loader.h"
 
-static PRINTF_LIKE(4, 5) bool keep(struct loader *loader, const char **kept, struct error *error,
-                                   const char *format, ...)
+/* Keeps `length` bytes of `start`, followed by `rest`, for as long as the configuration lives. */
+static bool keep(struct loader *loader, const char *start, size_t length, const char *rest,
+                 const char **kept, struct error *error)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *text = region_alloc(&loader->config->region, size, 1);
+    size_t rest_size = strlen(rest) + 1;
+    char *text = region_alloc(&loader->config->region, length + rest_size, 1);
     if (!text)
         return error_set(error, "out of memory");
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
-    va_end(arguments);
+    memcpy(mempcpy(text, start, length), rest, rest_size);
     *kept = text;
     return true;
 }
@@ -33,14 +28,16 @@ bool loader_refuse(const struct xml_tag *tag, const char *attribute, const char 
 bool loader_place(struct loader *loader, const struct xml_tag *tag, const char **place,
                   struct error *error)
 {
-    return keep(loader, place, error, "%s:%u", tag->file, tag->line);
+    char line[sizeof ":4294967295"];
+    snprintf(line, sizeof line, ":%u", tag->line);
+    return keep(loader, tag->file, strlen(tag->file), line, place, error);
 }
 
 bool loader_string(struct loader *loader, const struct xml_tag *tag, const char *attribute,
                    const char **string, struct error *error)
 {
     const char *value = xml_value(tag, attribute);
-    return !value || keep(loader, string, error, "%s", value);
+    return !value || keep(loader, "", 0, value, string, error);
 }
 
 bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *attribute,
@@ -50,8 +47,8 @@ bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *a
     if (!value)
         return true;
     const char *slash = strrchr(loader->path, '/');
-    int folder_length = slash && *value != '/' ? (int)(slash + 1 - loader->path) : 0;
-    return keep(loader, path, error, "%.*s%s", folder_length, loader->path, value);
+    size_t folder_length = slash && *value != '/' ? (size_t)(slash + 1 - loader->path) : 0;
+    return keep(loader, loader->path, folder_length, value, path, error);
 }
 
 bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,

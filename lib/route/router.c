@@ -205,7 +205,7 @@ const struct route_database *router_database_by_id(const struct router *router, 
     return id >= 1 && id <= router->table_count ? &router->tables[id]->database : NULL;
 }
 
-size_t router_database_count(const struct router *router)
+uint16_t router_database_count(const struct router *router)
 {
     return router->table_count;
 }
