@@ -50,10 +50,10 @@ static bool resume(struct sender *sender, enum urgency urgency)
         has_moved = true;
     }
 
-    if (has_moved) {
+    tcp_withhold(&sender->conn, (uint32_t)sender->parked.frames.length);
+    /* Taking its turn ends a pause only if the sender can tell. */
+    if (!full || (has_moved && tcp_is_window_open(&sender->conn)))
         timer_cancel(&sender->pause_timer);
-        tcp_withhold(&sender->conn, (uint32_t)sender->parked.frames.length);
-    }
     if (full) {
         pause_until_room(sender, full);
     } else {
@@ -65,7 +65,10 @@ static bool resume(struct sender *sender, enum urgency urgency)
 
 static void end_pause(struct timer *timer)
 {
-    resume(CONTAINER_OF(timer, struct sender, pause_timer), URGENCY_OVERDUE);
+    struct sender *sender = CONTAINER_OF(timer, struct sender, pause_timer);
+    /* A forwarder that saw no progress here would take this one for stalled. */
+    tcp_let_some_in(&sender->conn);
+    resume(sender, URGENCY_OVERDUE);
 }
 
 void pause_until_room(struct sender *sender, struct hop *hop)

@@ -80,6 +80,19 @@ void tcp_withhold(struct tcp_conn *conn, uint32_t bytes)
         tcp_owe_ack(conn);
 }
 
+bool tcp_is_window_open(const struct tcp_conn *conn)
+{
+    return MAX(tcp_offered(conn), tcp_window_wanted(conn)) >= conn->mss;
+}
+
+void tcp_let_some_in(struct tcp_conn *conn)
+{
+    if (conn->state == TCP_STATE_CLOSED || tcp_offered(conn) >= 2 * conn->mss)
+        return;
+    conn->rcv_edge = conn->rcv_nxt + 2 * conn->mss;
+    tcp_owe_ack(conn);
+}
+
 void tcp_flush(struct tcp_stack *stack)
 {
     struct list blocked;

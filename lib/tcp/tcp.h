@@ -191,6 +191,12 @@ void tcp_discard(struct tcp_conn *conn);
 /* Narrows the window by the bytes that the owner has taken and not yet dealt with. */
 void tcp_withhold(struct tcp_conn *conn, uint32_t bytes);
 
+/* Whether the peer has been, or is about to be, offered room for a segment. */
+bool tcp_is_window_open(const struct tcp_conn *conn);
+
+/* Lets two segments into a closed window, whatever is withheld. */
+void tcp_let_some_in(struct tcp_conn *conn);
+
 const char *tcp_end_text(enum tcp_end end);
 
 /* Sends what the windows allow of the queue now, and a last short segment only if `push`. */
