@@ -114,6 +114,12 @@ static bool load(struct config *config, const char *path, struct error *error)
 
 struct config *config_load(const char *path, struct error *error)
 {
+    return config_load_after(path, NULL, error);
+}
+
+struct config *config_load_after(const char *path, const struct config *previous UNUSED,
+                                 struct error *error)
+{
     struct config *config = calloc(1, sizeof *config);
     if (config ? load(config, path, error) : error_set(error, "out of memory"))
         return config;

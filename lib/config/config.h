@@ -60,4 +60,11 @@ struct config {
 /* Accepts a file without ports or an endpoint, which is enough to check and explain routes. */
 struct config *config_load(const char *path, struct error *error);
 
+/*
+ * The same for a reload. A script's LIFETIME goes on counting from when `previous`, or one before
+ * it, first met the statement. `previous` may be NULL; it is only read, and not kept.
+ */
+struct config *config_load_after(const char *path, const struct config *previous,
+                                 struct error *error);
+
 void config_free(struct config *config);
