@@ -126,8 +126,9 @@ static void finish_lookup(struct name *name, const struct relay_resolution *foun
 static void start_queued(struct resolver *resolver)
 {
     static const struct relay_resolution no_thread = {.failure = "cannot start a lookup thread"};
-    while (resolver->lookup_count < MAX_LOOKUPS && !list_is_empty(&resolver->queue)) {
-        struct name *name = CONTAINER_OF(list_take(&resolver->queue), struct name, link);
+    struct list *first;
+    while (resolver->lookup_count < MAX_LOOKUPS && (first = list_take(&resolver->queue))) {
+        struct name *name = CONTAINER_OF(first, struct name, link);
         if (start_lookup(name))
             resolver->lookup_count++;
         else

@@ -6,6 +6,7 @@ examples = declare_dependency(
 
 # One line for each test_NAME.c, with the libraries that it needs.
 unit_tests = {
+  'control_server': [control],
   'config': [config, examples, libxml2],
   'route_examples': [config, examples],
   'route_large': [config],
