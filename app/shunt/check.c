@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "command.h"
 #include "config/config.h"
+#include "probe.h"
 
 static size_t count_expired(const struct router *router)
 {
@@ -21,7 +22,7 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
-static int print_text(const char *path, const struct config *config)
+static int print_text(const char *path, const struct config *config, const json_t *servers)
 {
     size_t routes = router_route_count(config->router);
     size_t databases = router_database_count(config->router);
@@ -37,26 +38,30 @@ static int print_text(const char *path, const struct config *config)
         puts("no endpoint");
     if (!config->has_endpoint || config->port_count == 0)
         puts("It serves for 'shunt explain'; shuntd also needs a <port> and an <endpoint>.");
+    if (servers)
+        probe_print(servers);
     return EXIT_SUCCESS;
 }
 
-static int print_json(const struct config *config)
+static int print_json(const struct config *config, json_t *servers)
 {
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     return command_print_json(json_pack(
-        "{sb sI sI sI sI ss?}", "valid", true, "routes",
+        "{sb sI sI sI sI ss? sO*}", "valid", true, "routes",
         (json_int_t)router_route_count(config->router), "expired_routes",
         (json_int_t)count_expired(config->router), "databases",
         (json_int_t)router_database_count(config->router), "ports", (json_int_t)config->port_count,
-        "endpoint", config->has_endpoint ? endpoint.text : NULL));
+        "endpoint", config->has_endpoint ? endpoint.text : NULL, "sql_servers", servers));
 }
 
 int command_check(const struct command *command, int argc, char **argv)
 {
     const char *path = NULL;
     bool json = false;
+    bool probe = false;
     const struct command_option options[] = {
         {"config", "the configuration to check", "FILE", .value = &path, .required = true},
+        {"probe", "also ask each <sql_server> for its roles", .flag = &probe},
         {"json", "print the result as JSON", .flag = &json},
         {0},
     };
@@ -70,7 +75,11 @@ int command_check(const struct command *command, int argc, char **argv)
                 json_pack("{sb so?}", "valid", false, "error", json_string(error.text)));
         return command_fail(&error);
     }
-    int status = json ? print_json(config) : print_text(path, config);
+    json_t *servers = probe ? probe_servers(config) : NULL;
+    int status = json ? print_json(config, servers) : print_text(path, config, servers);
+    if (probe && status == EXIT_SUCCESS)
+        status = servers ? probe_status(servers) : command_fail(&(struct error){"out of memory"});
+    json_decref(servers);
     config_free(config);
     return status;
 }

@@ -42,6 +42,7 @@ static const struct xml_attribute sql_server_attributes[] = {
     {.name = "tds"},
     {.name = "user"},
     {.name = "password_file"},
+    {.name = "ca"},
     {0},
 };
 

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/region.h"
 #include "route/router.h"
+#include "tds/connection.h"
 
 enum {
     CONFIG_MAX_PORTS = 32,
@@ -40,11 +41,17 @@ struct config_endpoint {
 
 struct config_sql_server {
     const struct route_address *address;
-    const char *tds; /* "host:port"; this and the next two may be NULL */
+    const char *tds; /* "host:port"; if it is set, so are the next two */
     const char *user;
     const char *password_file; /* already relative to the working directory */
+    const char *ca;            /* likewise; may be NULL */
     const char *place;
 };
+
+static inline struct tds_target config_tds_target(const struct config_sql_server *server)
+{
+    return (struct tds_target){server->tds, server->user, server->password_file, server->ca};
+}
 
 struct config {
     struct router *router;

@@ -2,10 +2,6 @@
 #include "config/loader.h"
 #include "route/address.h"
 
-enum {
-    TDS_PORT = 1433,
-};
-
 static bool check_tds(const struct xml_tag *tag, struct error *error)
 {
     const char *text = xml_value(tag, "tds");
@@ -15,6 +11,9 @@ static bool check_tds(const struct xml_tag *tag, struct error *error)
     const char *fault = strpbrk(text, "/\\,")
                             ? "expected a host and a port, like db1:1433"
                             : route_address_read_host(text, strlen(text), TDS_PORT, &parsed);
+    const char *user = xml_value(tag, "user");
+    if (!fault && !(user && *user && xml_value(tag, "password_file")))
+        fault = "it needs a user and a password_file";
     return !fault || loader_refuse(tag, "tds", fault, error);
 }
 
@@ -32,6 +31,7 @@ bool loader_read_sql_server(void *owner, const struct xml_tag *tag, struct error
            loader_string(loader, tag, "tds", &server->tds, error) &&
            loader_string(loader, tag, "user", &server->user, error) &&
            loader_path(loader, tag, "password_file", &server->password_file, error) &&
+           loader_path(loader, tag, "ca", &server->ca, error) &&
            loader_place(loader, tag, &server->place, error);
 }
 

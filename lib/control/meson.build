@@ -3,7 +3,7 @@ control_client = declare_dependency(
   link_with: static_library('control_client', 'protocol.c', dependencies: [base, jansson]),
   dependencies: [base, jansson])
 
-control_needs = [control_client, worker, libevent, threads]
+control_needs = [control_client, tds, worker, libevent, threads]
 control = declare_dependency(
   link_with: static_library('control',
     files(
@@ -12,6 +12,7 @@ control = declare_dependency(
       'resolver.c',
       'server.c',
       'socket.c',
+      'sql_probe.c',
     ),
     dependencies: control_needs),
   dependencies: control_needs)

@@ -33,13 +33,13 @@ struct sql_probes;
 /* Called from the event loop only. It must not configure or destroy the probes. */
 typedef void sql_probes_report(const struct sql_report *report, void *owner);
 
-/* NULL when out of memory or descriptors. */
+/* NULL when out of memory. */
 struct sql_probes *sql_probes_create(struct event_base *loop, sql_probes_report *report,
                                      void *owner);
 
 /*
- * Copies what it needs. Unchanged servers keep their connections, password files are read again,
- * and no report of a removed server follows. A server that cannot be asked reports SQL_FAILED.
+ * Copies what it needs. Unchanged servers keep their connections, and no report of a removed server
+ * follows. Every dial reads the password file afresh; a bad one shows as SQL_FAILED.
  */
 void sql_probes_configure(struct sql_probes *probes, const struct config *config,
                           uint32_t interval_ms);

@@ -4,11 +4,14 @@
 #include <stddef.h>
 
 #include "base/guid.h"
+#include "tds/connection.h"
 
 struct tds_role {
     struct guid broker_instance;
     bool is_principal;
-    uint64_t epoch; /* the mirroring role sequence, or 0 */
+    uint64_t epoch;    /* the mirroring role sequence, or 0 */
+    const char *state; /* a fixed word, such as "mirror" */
+    char *database;    /* as the server spells it; escape it to print it */
 };
 
 /* One row for each broker instance, sorted by it. */
@@ -17,5 +20,10 @@ struct tds_roles {
     size_t count;
 };
 
+/* Fills an empty `roles`, and leaves it empty on failure. */
+bool tds_roles_ask(struct tds_connection *connection, struct tds_roles *roles, struct error *error);
+
 const struct tds_role *tds_roles_find(const struct tds_roles *roles,
                                       const struct guid *broker_instance);
+
+void tds_roles_clear(struct tds_roles *roles);

@@ -25,3 +25,5 @@ foreach name, libraries : unit_tests
                         dependencies: [cmocka, libraries]),
        timeout: 120)
 endforeach
+
+executable('sql_probe_driver', 'sql_probe_driver.c', dependencies: [config, control])
