@@ -30,6 +30,7 @@ subdir('lib/route')
 subdir('lib/tds')
 subdir('lib/config')
 subdir('lib/relay')
+subdir('lib/passthrough')
 subdir('lib/worker')
 subdir('lib/control')
 

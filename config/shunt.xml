@@ -18,9 +18,18 @@
             transport_allow="192.0.2.128/25" learned_allow="192.0.2.128/25"
             max_connections="131072" max_hops="4096" drain_seconds="5"/>
 
+  <!--
+    Unmodified SQL Servers dial this address, and are joined to wherever msdb routes the service.
+    They arrive there from one of the addresses in "source", by default the port's own.
+  -->
+  <passthrough address="192.0.2.11:4022" allow="192.0.2.0/24" service="//shop/Ledger"
+               broker_instance="c41d9e07-3b58-4a12-b6f0-8d27e5a91c34" source="192.0.2.12/31"/>
+  <passthrough_settings max_flows="131072" max_hops="1024" hold_seconds="20" idle_seconds="7440"
+                        rest_seconds="120" drain_seconds="30"/>
+
   <!-- A real SQL Server cannot read Shunt's frames, so it is never sent one. -->
   <sql_server address="tcp://192.0.2.50:4022" tds="192.0.2.50:1433" user="shunt"
-              password_file="db.secret"/>
+              password_file="db.secret" dials_from="192.0.2.51"/>
 
   <!-- The table for messages from outside. A pure forwarder needs no other database. -->
   <database name="msdb">
@@ -31,6 +40,10 @@
     <!-- The service, whichever broker instance the message names; ignored from 2031 on. -->
     <route name="Billing" remote_service_name="//shop/Billing" address="tcp://192.0.2.40"
            lifetime="2031-01-01T00:00:00"/>
+
+    <!-- The passthrough listener's route. -->
+    <route name="Ledger" remote_service_name="//shop/Ledger"
+           broker_instance="c41d9e07-3b58-4a12-b6f0-8d27e5a91c34" address="tcp://192.0.2.50:4022"/>
 
     <!-- A mirrored pair. -->
     <route name="Stock" remote_service_name="//shop/Stock"

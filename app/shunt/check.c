@@ -32,12 +32,16 @@ static int print_text(const char *path, const struct config *config, const json_
         printf(" (%zu expired)", expired);
     printf(" in %zu database%s, %zu port%s, ", databases, plural(databases), config->port_count,
            plural(config->port_count));
+    if (config->listener_count > 0)
+        printf("%zu passthrough listener%s, ", config->listener_count,
+               plural(config->listener_count));
     if (config->has_endpoint)
         printf("endpoint %s\n", ip_endpoint_format(&config->endpoint.address).text);
     else
         puts("no endpoint");
-    if (!config->has_endpoint || config->port_count == 0)
-        puts("It serves for 'shunt explain'; shuntd also needs a <port> and an <endpoint>.");
+    if (!(config->has_endpoint || config->has_passthrough) || config->port_count == 0)
+        puts("It serves for 'shunt explain'; shuntd also needs a <port> and an <endpoint> or a "
+             "<passthrough>.");
     if (servers)
         probe_print(servers);
     return EXIT_SUCCESS;
@@ -47,11 +51,12 @@ static int print_json(const struct config *config, json_t *servers)
 {
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     return command_print_json(json_pack(
-        "{sb sI sI sI sI ss? sO*}", "valid", true, "routes",
+        "{sb sI sI sI sI ss? sI sO*}", "valid", true, "routes",
         (json_int_t)router_route_count(config->router), "expired_routes",
         (json_int_t)count_expired(config->router), "databases",
         (json_int_t)router_database_count(config->router), "ports", (json_int_t)config->port_count,
-        "endpoint", config->has_endpoint ? endpoint.text : NULL, "sql_servers", servers));
+        "endpoint", config->has_endpoint ? endpoint.text : NULL, "passthrough_listeners",
+        (json_int_t)config->listener_count, "sql_servers", servers));
 }
 
 int command_check(const struct command *command, int argc, char **argv)

@@ -28,8 +28,10 @@ static void print_status(json_t *status)
            seconds / 60 % 60, seconds % 60);
     printf("workers   %lld\n", number_of(status, "workers"));
     printf("routes    %lld\n", number_of(status, "routes"));
-    printf("endpoint  %s%s\n", text_of(status, "endpoint").text,
-           forwarding ? "" : " (message_forwarding is disabled)");
+    printf("listeners %lld passthrough\n", number_of(status, "passthrough_listeners"));
+    if (json_is_string(json_object_get(status, "endpoint")))
+        printf("endpoint  %s%s\n", text_of(status, "endpoint").text,
+               forwarding ? "" : " (message_forwarding is disabled)");
 
     size_t index;
     json_t *port;

@@ -18,10 +18,11 @@ static int fail(int status, const struct error *error)
 
 static bool check_runnable(const struct config *config, const char *path, struct error *error)
 {
-    if (config->port_count > 0 && config->has_endpoint)
+    if (config->port_count > 0 && (config->has_endpoint || config->has_passthrough))
         return true;
     return error_set(error, "%s: there is no %s", text_escape_string(path).text,
-                     config->port_count == 0 ? "<port> to forward on" : "<endpoint> to listen on");
+                     config->port_count == 0 ? "<port> to forward on"
+                                             : "<endpoint> or <passthrough> to listen on");
 }
 
 static int run_forwarder(const struct config *config, const struct control_socket *socket)

@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 enum {
-    ARENA_MAX_BLOCKS = 32,
+    ARENA_MAX_BLOCKS = 48,
 };
 
 struct arena {

@@ -37,6 +37,33 @@
     X(HOPS_DOWN, GAUGE, "hops.down")                                                               \
     X(HOP_DIALS, TOTAL, "hops.dials")                                                              \
     X(HOP_FAILURES, TOTAL, "hops.failures")                                                        \
+    X(FLOWS_OPEN, GAUGE, "passthrough.open")                                                       \
+    X(FLOWS_CONNECTING, GAUGE, "passthrough.connecting")                                           \
+    X(FLOWS_RESTING, GAUGE, "passthrough.resting")                                                 \
+    X(FLOWS_OPENED, TOTAL, "passthrough.opened")                                                   \
+    X(FLOWS_HELD, TOTAL, "passthrough.held")                                                       \
+    X(FLOW_PACKETS, TOTAL, "passthrough.packets")                                                  \
+    X(FLOW_BYTES, TOTAL, "passthrough.bytes")                                                      \
+    X(FLOW_ICMP_ERRORS, TOTAL, "passthrough.icmp_errors")                                          \
+    X(FLOW_UNKNOWN, TOTAL, "passthrough.unknown_flow")                                             \
+    X(FLOW_OFF_WINDOW, TOTAL, "passthrough.off_window")                                            \
+    X(FLOW_LINES_LOST, TOTAL, "passthrough.log_lines_lost")                                        \
+    X(FLOW_NOT_ALLOWED, TOTAL, "passthrough.refused.not_allowed")                                  \
+    X(FLOW_MAX_FLOWS, TOTAL, "passthrough.refused.max_flows")                                      \
+    X(FLOW_MAX_HOPS, TOTAL, "passthrough.refused.max_hops")                                        \
+    X(FLOW_NO_SOURCE_PORT, TOTAL, "passthrough.refused.no_source_port")                            \
+    X(FLOW_NO_NEXT_HOP, TOTAL, "passthrough.refused.no_next_hop")                                  \
+    X(FLOW_END_CLOSED, TOTAL, "passthrough.ended.closed")                                          \
+    X(FLOW_END_CLIENT_RESET, TOTAL, "passthrough.ended.client_reset")                              \
+    X(FLOW_END_SERVER_RESET, TOTAL, "passthrough.ended.server_reset")                              \
+    X(FLOW_END_HANDSHAKE_TIMEOUT, TOTAL, "passthrough.ended.handshake_timeout")                    \
+    X(FLOW_END_EVICTED, TOTAL, "passthrough.ended.evicted")                                        \
+    X(FLOW_END_IDLE, TOTAL, "passthrough.ended.idle")                                              \
+    X(FLOW_END_ROLE_LOST, TOTAL, "passthrough.ended.role_lost")                                    \
+    X(FLOW_END_NOT_ALLOWED, TOTAL, "passthrough.ended.not_allowed")                                \
+    X(FLOW_END_DRAINED, TOTAL, "passthrough.ended.drained")                                        \
+    X(FLOW_END_OPERATOR, TOTAL, "passthrough.ended.operator")                                      \
+    X(FLOW_END_SHUTDOWN, TOTAL, "passthrough.ended.shutdown")                                      \
     X(TCP_RETRANSMITTED, TOTAL, "tcp.retransmitted")                                               \
     X(TCP_TIMEOUTS, TOTAL, "tcp.timeouts")                                                         \
     X(TCP_OUT_OF_ORDER, TOTAL, "tcp.out_of_order")                                                 \
@@ -55,6 +82,8 @@
     X(PACKET_OUT_OF_WINDOW, TOTAL, "packets.dropped.out_of_window")                                \
     X(PACKET_NO_MEMORY, TOTAL, "packets.dropped.no_memory")                                        \
     X(PACKET_NO_PATH, TOTAL, "packets.dropped.no_path")                                            \
+    X(PACKET_TOO_LARGE, TOTAL, "packets.dropped.too_large")                                        \
+    X(PACKET_TIME_EXCEEDED, TOTAL, "packets.dropped.time_exceeded")                                \
     X(PACKET_NO_NEIGHBOUR, TOTAL, "packets.dropped.no_neighbour")                                  \
     X(PACKET_TRANSMIT_FULL, TOTAL, "packets.dropped.transmit_full")                                \
     X(PACKET_HANDOVER_FULL, TOTAL, "packets.dropped.handover_full")

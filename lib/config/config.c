@@ -37,12 +37,32 @@ static const struct xml_attribute endpoint_attributes[] = {
     {0},
 };
 
+static const struct xml_attribute passthrough_attributes[] = {
+    {.name = "address", .flags = XML_REQUIRED},
+    {.name = "allow", .flags = XML_REQUIRED},
+    {.name = "service", .flags = XML_REQUIRED | XML_VERBATIM},
+    {.name = "broker_instance"},
+    {.name = "source"},
+    {0},
+};
+
+static const struct xml_attribute passthrough_settings_attributes[] = {
+    {.name = "max_flows"},
+    {.name = "max_hops"},
+    {.name = "hold_seconds"},
+    {.name = "idle_seconds"},
+    {.name = "rest_seconds"},
+    {.name = "drain_seconds"},
+    {0},
+};
+
 static const struct xml_attribute sql_server_attributes[] = {
     {.name = "address", .flags = XML_REQUIRED},
     {.name = "tds"},
     {.name = "user"},
     {.name = "password_file"},
     {.name = "ca"},
+    {.name = "dials_from"},
     {0},
 };
 
@@ -88,7 +108,10 @@ static const struct xml_element in_shunt[] = {
      .attributes = database_attributes,
      .children = in_database,
      .read = loader_read_database},
-    {.name = "passthrough", .refusal = "this version has no passthrough listeners"},
+    {.name = "passthrough", .attributes = passthrough_attributes, .read = loader_read_passthrough},
+    {.name = "passthrough_settings",
+     .attributes = passthrough_settings_attributes,
+     .read = loader_read_passthrough_settings},
     {0},
 };
 
@@ -106,11 +129,13 @@ const struct xml_element loader_schema[] = {
 static bool load(struct config *config, const char *path, struct error *error)
 {
     struct loader loader = {.config = config, .path = path, .policy.is_forwarding = true};
+    config->endpoint.drain_seconds = 5; /* bounds the stop of a daemon without an endpoint too */
+    config->passthrough = loader_passthrough_defaults;
     config->router = router_create(error);
     return config->router && xml_read_file(path, loader_schema, &loader, error) &&
            loader_check_network(config, error) &&
            router_finish(config->router, &loader.policy, time(NULL), error) &&
-           loader_check_tables(&loader, error);
+           loader_check_tables(&loader, error) && loader_check_passthrough(config, error);
 }
 
 struct config *config_load(const char *path, struct error *error)

@@ -11,11 +11,12 @@
 #include "base/address.h"
 #include "base/error.h"
 #include "base/region.h"
-#include "route/router.h"
+#include "route/listener.h"
 #include "tds/connection.h"
 
 enum {
     CONFIG_MAX_PORTS = 32,
+    CONFIG_MAX_ADDRESSES = 4096, /* of Shunt's own; also bounds the listeners */
 };
 
 /* Each `place` is "file:line", for errors that only show later. */
@@ -39,12 +40,34 @@ struct config_endpoint {
     const char *place;
 };
 
+/* A <passthrough>. */
+struct config_listener {
+    struct ip_endpoint address;
+    struct ip_prefix_list allow;
+    struct route_listener key;
+    struct ip_address *sources; /* without any, the address of the port towards the next hop */
+    size_t source_count;
+    const char *place;
+};
+
+/* <passthrough_settings>, or its defaults. The two limits count only at start. */
+struct config_passthrough {
+    uint32_t max_flows;
+    uint32_t max_hops;
+    uint32_t hold_seconds;
+    uint32_t idle_seconds;
+    uint32_t rest_seconds;
+    uint32_t drain_seconds;
+    const char *place; /* NULL without the element */
+};
+
 struct config_sql_server {
     const struct route_address *address;
     const char *tds; /* "host:port"; if it is set, so are the next two */
     const char *user;
-    const char *password_file; /* already relative to the working directory */
-    const char *ca;            /* likewise; may be NULL */
+    const char *password_file;        /* already relative to the working directory */
+    const char *ca;                   /* likewise; may be NULL */
+    struct ip_prefix_list dials_from; /* beside its own address */
     const char *place;
 };
 
@@ -59,6 +82,12 @@ struct config {
     size_t port_count;
     bool has_endpoint;
     struct config_endpoint endpoint;
+    bool has_passthrough; /* listeners, or settings that keep memory for later ones */
+    struct config_passthrough passthrough;
+    struct config_listener *listeners; /* in order of address */
+    size_t listener_count;
+    struct ip_address *addresses; /* all of Shunt's own, in order */
+    size_t address_count;
     struct config_sql_server *sql_servers;
     size_t sql_server_count;
     struct region region; /* owns the strings and lists above */
@@ -75,3 +104,12 @@ struct config *config_load_after(const char *path, const struct config *previous
                                  struct error *error);
 
 void config_free(struct config *config);
+
+/* NULL if no <passthrough> has this address. */
+const struct config_listener *config_find_listener(const struct config *config,
+                                                   const struct ip_endpoint *address);
+
+bool config_has_address(const struct config *config, const struct ip_address *address);
+
+/* Reads an IP address with an optional port. Returns NULL, or what is wrong. */
+const char *config_read_listener_address(const char *text, struct ip_endpoint *endpoint);

@@ -21,6 +21,18 @@ bool loader_read_port(void *loader, const struct xml_tag *tag, struct error *err
 bool loader_read_endpoint(void *loader, const struct xml_tag *tag, struct error *error);
 /* What can be judged only once the whole file is read. The error has its place. */
 bool loader_check_network(const struct config *config, struct error *error);
+/* Why no host on a port could have this address, or NULL. */
+const char *loader_host_fault(const struct ip_address *address);
+/* Whether Shunt can answer for the address beside its ports. */
+bool loader_check_address(const struct config *config, const struct ip_address *address,
+                          const char *place, struct error *error);
+
+/* passthrough.c */
+extern const struct config_passthrough loader_passthrough_defaults;
+bool loader_read_passthrough(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_passthrough_settings(void *loader, const struct xml_tag *tag, struct error *error);
+/* Once the router is finished. Also gathers the configuration's `addresses`. */
+bool loader_check_passthrough(struct config *config, struct error *error);
 
 /* tables.c */
 bool loader_read_sql_server(void *loader, const struct xml_tag *tag, struct error *error);

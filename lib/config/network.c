@@ -11,8 +11,7 @@ enum {
     MAX_MTU = 9000,
 };
 
-/* Why no host on a port could have this address, or NULL. */
-static const char *host_fault(const struct ip_address *address)
+const char *loader_host_fault(const struct ip_address *address)
 {
     if (!ip_is_v4(address))
         return "this version does not support IPv6 on a port or listener";
@@ -38,7 +37,7 @@ static const char *read_port_address(const char *text, struct ip_prefix *subnet)
         return "expected an IP address and its subnet's length, like 192.0.2.10/24";
     if (ip_is_v4(&subnet->address) && subnet->length <= V4_PREFIX_BASE)
         return "the subnet's length must be from 1 to 32";
-    return host_fault(&subnet->address) ?: subnet_fault(subnet, &subnet->address);
+    return loader_host_fault(&subnet->address) ?: subnet_fault(subnet, &subnet->address);
 }
 
 static const char *read_gateway(const char *text, struct config_port *port)
@@ -47,7 +46,7 @@ static const char *read_gateway(const char *text, struct config_port *port)
         return "expected an IP address";
     if (!ip_prefix_contains(&port->address, &port->gateway))
         return "it is not on the port's subnet";
-    return host_fault(&port->gateway) ?: subnet_fault(&port->address, &port->gateway);
+    return loader_host_fault(&port->gateway) ?: subnet_fault(&port->address, &port->gateway);
 }
 
 static bool is_device_name(const char *text)
@@ -82,7 +81,7 @@ bool loader_read_port(void *owner, const struct xml_tag *tag, struct error *erro
            loader_place(loader, tag, &port->place, error);
 }
 
-static const char *read_listener(const char *text, struct ip_endpoint *endpoint)
+const char *config_read_listener_address(const char *text, struct ip_endpoint *endpoint)
 {
     struct route_parsed_address parsed;
     const char *fault = route_address_read_host(text, strlen(text), ROUTE_DEFAULT_PORT, &parsed);
@@ -91,7 +90,7 @@ static const char *read_listener(const char *text, struct ip_endpoint *endpoint)
     if (fault)
         return fault;
     *endpoint = parsed.address.endpoint;
-    return host_fault(&endpoint->address);
+    return loader_host_fault(&endpoint->address);
 }
 
 static bool read_encryption(const struct xml_tag *tag, struct error *error)
@@ -109,7 +108,6 @@ static bool read_limits(const struct xml_tag *tag, struct config_endpoint *endpo
     endpoint->message_forward_size_mb = 256;
     endpoint->max_connections = 131072;
     endpoint->max_hops = 4096;
-    endpoint->drain_seconds = 5;
     return loader_number(tag, "message_forward_size", 1, 1 << 20,
                          &endpoint->message_forward_size_mb, error) &&
            loader_number(tag, "max_connections", 1, 1 << 24, &endpoint->max_connections, error) &&
@@ -127,7 +125,7 @@ bool loader_read_endpoint(void *owner, const struct xml_tag *tag, struct error *
                          endpoint->place);
     loader->config->has_endpoint = true;
 
-    const char *fault = read_listener(xml_value(tag, "address"), &endpoint->address);
+    const char *fault = config_read_listener_address(xml_value(tag, "address"), &endpoint->address);
     if (fault)
         return loader_refuse(tag, "address", fault, error);
     policy->own_endpoint = endpoint->address;
@@ -157,16 +155,21 @@ static bool check_port_against(const struct config_port *port, const struct conf
 }
 
 /* A listener on no port's subnet is in order: the network may route its address to a port. */
-static bool check_listener(const struct ip_endpoint *listener, const char *place,
-                           const struct config_port *port, struct error *error)
+bool loader_check_address(const struct config *config, const struct ip_address *address,
+                          const char *place, struct error *error)
 {
-    const char *fault = NULL;
-    if (ip_equal(&listener->address, &port->gateway))
-        fault = "it is a port's gateway";
-    else if (ip_prefix_contains(&port->address, &listener->address))
-        fault = subnet_fault(&port->address, &listener->address);
-    return !fault || error_set(error, "%s: address %s: %s (%s)", place,
-                               ip_format(&listener->address).text, fault, port->place);
+    for (size_t i = 0; i < config->port_count; i++) {
+        const struct config_port *port = &config->ports[i];
+        const char *fault = NULL;
+        if (ip_equal(address, &port->gateway))
+            fault = "it is a port's gateway";
+        else if (ip_prefix_contains(&port->address, address))
+            fault = subnet_fault(&port->address, address);
+        if (fault)
+            return error_set(error, "%s: address %s: %s (%s)", place, ip_format(address).text,
+                             fault, port->place);
+    }
+    return true;
 }
 
 bool loader_check_network(const struct config *config, struct error *error)
@@ -176,9 +179,6 @@ bool loader_check_network(const struct config *config, struct error *error)
         for (const struct config_port *other = config->ports; other < end; other++)
             if (!check_port_against(port, other, error))
                 return false;
-        if (config->has_endpoint &&
-            !check_listener(&config->endpoint.address, config->endpoint.place, port, error))
-            return false;
     }
     return true;
 }

@@ -32,6 +32,7 @@ bool loader_read_sql_server(void *owner, const struct xml_tag *tag, struct error
            loader_string(loader, tag, "user", &server->user, error) &&
            loader_path(loader, tag, "password_file", &server->password_file, error) &&
            loader_path(loader, tag, "ca", &server->ca, error) &&
+           loader_prefixes(loader, tag, "dials_from", &server->dials_from, error) &&
            loader_place(loader, tag, &server->place, error);
 }
 

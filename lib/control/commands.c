@@ -40,15 +40,17 @@ static json_t *run_status(void *context, const json_t *request UNUSED, struct er
 {
     const struct control_state *state = context;
     const struct config *config = state->config;
+    struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s, s:b, s:o}",
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s?, s:I, s:b, s:o}",
         "state", state->is_draining ? "draining" : "forwarding",
         "version", SHUNT_VERSION,
         "pid", getpid(),
         "uptime_seconds", (json_int_t)(control_seconds() - state->started),
         "workers", (json_int_t)forwarder_worker_count(state->forwarder),
         "routes", (json_int_t)router_route_count(config->router),
-        "endpoint", ip_endpoint_format(&config->endpoint.address).text,
+        "endpoint", config->has_endpoint ? endpoint.text : NULL,
+        "passthrough_listeners", (json_int_t)config->listener_count,
         "message_forwarding", router_is_forwarding(config->router),
         "ports", describe_ports(state));
     /* clang-format on */

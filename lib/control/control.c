@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "control/commands.h"
 #include "control/resolver.h"
 
@@ -125,8 +126,13 @@ static bool serve(struct control *control)
     const struct config *config = control->state.config;
     struct forwarder *forwarder = control->state.forwarder;
     forwarder_start(forwarder);
-    log_write(LOG_LEVEL_INFO, "shuntd %s is forwarding on %s (workers: %u, routes: %zu)",
-              SHUNT_VERSION, ip_endpoint_format(&config->endpoint.address).text,
+    for (size_t i = 0; i < config->listener_count; i++)
+        log_write(LOG_LEVEL_INFO, "listener %s passes connections through to \"%s\"",
+                  ip_endpoint_format(&config->listeners[i].address).text,
+                  text_escape_string(config->listeners[i].key.service).text);
+    log_write(LOG_LEVEL_INFO, "shuntd %s is forwarding%s%s (workers: %u, routes: %zu)",
+              SHUNT_VERSION, config->has_endpoint ? " on " : "",
+              config->has_endpoint ? ip_endpoint_format(&config->endpoint.address).text : "",
               forwarder_worker_count(forwarder), router_route_count(config->router));
     if (event_base_dispatch(control->loop) != 0)
         return false;

@@ -17,11 +17,14 @@ struct flow_key {
 
 enum flow_kind {
     FLOW_TCP, /* a connection that ends on this worker */
+    /* One side of a connection that passes through. The two share an aligned pair of lines. */
+    FLOW_TRANSLATED,
 };
 
 struct flow_entry {
     struct flow_key key;
-    uint32_t kind; /* enum flow_kind */
+    uint8_t kind;     /* enum flow_kind */
+    uint8_t spare[3]; /* for the owner */
     struct flow_entry *next;
 };
 

@@ -18,6 +18,46 @@ struct WIRE_LAYOUT icmp_header {
     uint16_t mtu;
 };
 
+struct rte_mbuf *icmp_begin(struct net *net, const struct net_path *path, const void *message,
+                            uint32_t length)
+{
+    struct rte_mbuf *mbuf = net_allocate(net, path->port);
+    if (mbuf)
+        memcpy(rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->payload, message, length);
+    else
+        net_count(net, COUNT_PACKET_TRANSMIT_FULL);
+    return mbuf;
+}
+
+static struct icmp_header *header_of(struct rte_mbuf *mbuf)
+{
+    return (struct icmp_header *)rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->payload;
+}
+
+void icmp_send(struct net *net, struct net_path *path, const struct flow_key *addresses,
+               struct rte_mbuf *mbuf, uint32_t length)
+{
+    struct icmp_header *icmp = header_of(mbuf);
+    icmp->checksum = 0;
+    icmp->checksum = checksum_finish(checksum_sum(icmp, length));
+    net_send_ip(net, path, addresses, IPPROTO_ICMP, mbuf, length);
+}
+
+void icmp_complain(struct net *net, const struct segment *segment, uint8_t type, uint8_t code,
+                   uint16_t mtu)
+{
+    struct icmp_header icmp = {.type = type, .code = code, .mtu = htons(mtu)};
+    struct net_path path;
+    struct rte_mbuf *mbuf;
+    if (!net_find_path(net, &segment->key.remote, segment->port, &path) ||
+        !(mbuf = icmp_begin(net, &path, &icmp, sizeof icmp)))
+        return;
+    const struct rte_ipv4_hdr *ip = &rte_pktmbuf_mtod(segment->mbuf, struct ipv4_packet *)->ip;
+    uint32_t quoted = rte_ipv4_hdr_len(ip) + tcp_header_length(segment->header);
+    memcpy(header_of(mbuf) + 1, ip, quoted);
+    icmp_send(net, &path, &segment->key, mbuf, (uint32_t)sizeof icmp + quoted);
+}
+
 static void answer_ping(struct net *net, uint16_t port, const struct flow_key *addresses,
                         const uint8_t *request, uint32_t length)
 {
@@ -26,17 +66,11 @@ static void answer_ping(struct net *net, uint16_t port, const struct flow_key *a
         net_count(net, COUNT_PACKET_NO_PATH);
         return;
     }
-    struct rte_mbuf *mbuf = net_allocate(net, path.port);
-    if (!mbuf) {
-        net_count(net, COUNT_PACKET_TRANSMIT_FULL);
+    struct rte_mbuf *mbuf = icmp_begin(net, &path, request, length);
+    if (!mbuf)
         return;
-    }
-    struct icmp_header *reply =
-        memcpy(rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->payload, request, length);
-    reply->type = ICMP_ECHOREPLY;
-    reply->checksum = 0;
-    reply->checksum = checksum_finish(checksum_sum(reply, length));
-    net_send_ip(net, &path, addresses, IPPROTO_ICMP, mbuf, length);
+    header_of(mbuf)->type = ICMP_ECHOREPLY;
+    icmp_send(net, &path, addresses, mbuf, length);
 }
 
 static bool parse_error(const uint8_t *message, uint32_t length, struct segment_error *error)
@@ -54,7 +88,9 @@ static bool parse_error(const uint8_t *message, uint32_t length, struct segment_
                                             .local = ip_from_v4(ip->src_addr),
                                             .remote_port = tcp->destination_port,
                                             .local_port = tcp->source_port},
-                                    .sequence = ntohl(tcp->sequence)};
+                                    .sequence = ntohl(tcp->sequence),
+                                    .length = (uint16_t)length,
+                                    .message = message};
     if (icmp->type == ICMP_DEST_UNREACH && icmp->code == ICMP_FRAG_NEEDED)
         error->max_segment = (uint16_t)(MAX(ntohs(icmp->mtu), SMALLEST_PATH_MTU) - sizeof *ip);
     return true;
@@ -86,7 +122,8 @@ unsigned icmp_receive(struct net *net, const struct rte_mbuf *mbuf,
         net_count(net, COUNT_PACKET_BAD_CHECKSUM);
     else if (icmp->type == ICMP_ECHO)
         answer_ping(net, mbuf->port, addresses, message, length);
-    else if (icmp->type == ICMP_DEST_UNREACH || icmp->type == ICMP_TIME_EXCEEDED)
+    else if (icmp->type == ICMP_DEST_UNREACH || icmp->type == ICMP_TIME_EXCEEDED ||
+             icmp->type == ICMP_PARAMETERPROB)
         return receive_error(net, message, length);
     else
         net_count(net, COUNT_PACKET_UNSUPPORTED);

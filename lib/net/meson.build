@@ -12,6 +12,7 @@ net = declare_dependency(
       'path.c',
       'port.c',
       'receive.c',
+      'translate.c',
       'transmit.c',
     ),
     dependencies: [base, dpdk]))

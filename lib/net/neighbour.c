@@ -3,7 +3,6 @@
 #include "net/packet.h"
 
 enum {
-    MAX_NEIGHBOURS = 4096,
     TRUSTED_MS = 30000,
     /* RFC 1122 asks for no more than one request a second for each address. */
     REQUEST_INTERVAL_MS = 1000,
@@ -13,8 +12,8 @@ enum {
 void neighbour_table_init(struct neighbour_table *table, struct arena *arena,
                           const struct flow_secret *secret)
 {
-    flow_table_init(&table->by_address, arena, MAX_NEIGHBOURS, secret);
-    pool_init(&table->fresh, arena, sizeof(struct neighbour), MAX_NEIGHBOURS);
+    flow_table_init(&table->by_address, arena, NEIGHBOUR_CAPACITY, secret);
+    table->entries = arena_reserve(arena, NEIGHBOUR_CAPACITY * sizeof *table->entries);
     list_init(&table->used);
     list_init(&table->unused);
 }
@@ -34,7 +33,8 @@ static void forget(struct neighbour *neighbour)
     rte_pktmbuf_free_bulk(neighbour->waiting, neighbour->waiting_count);
     flow_remove(&net->neighbours.by_address, &neighbour->entry);
     timer_cancel(&neighbour->timer);
-    neighbour->generation++;
+    neighbour->generation += NEIGHBOUR_CAPACITY;
+    neighbour->is_known = false;
     list_remove(&neighbour->link);
     list_append(&net->neighbours.unused, &neighbour->link);
 }
@@ -68,13 +68,17 @@ static void age(struct timer *timer)
 static struct neighbour *add(struct net *net, uint16_t port, const struct ip_address *address)
 {
     struct neighbour_table *table = &net->neighbours;
-    struct neighbour *neighbour = list_is_empty(&table->unused) ? pool_get(&table->fresh) : NULL;
-    if (!neighbour) {
+    struct neighbour *neighbour;
+    if (list_is_empty(&table->unused) && table->fresh < NEIGHBOUR_CAPACITY) {
+        neighbour = &table->entries[table->fresh];
+        neighbour->generation = table->fresh++;
+    } else {
         if (list_is_empty(&table->unused))
             forget(CONTAINER_OF(table->used.next, struct neighbour, link));
         neighbour = CONTAINER_OF(list_take(&table->unused), struct neighbour, link);
     }
-    *neighbour = (struct neighbour){.generation = neighbour->generation,
+    *neighbour = (struct neighbour){.generation = neighbour->generation ?: NEIGHBOUR_CAPACITY,
+                                    .mtu = net->host->ports[port].mtu,
                                     .port = port,
                                     .entry.key = {.remote = *address, .local_port = port},
                                     .net = net,
@@ -94,7 +98,7 @@ void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *ad
         neighbour = add(net, port, address);
     neighbour->mac = *mac;
     neighbour->is_known = true;
-    neighbour->was_used = false;
+    neighbour->was_used = neighbour->is_doubted = false;
     neighbour->unanswered = 0;
     neighbour->confirmed_at = net->timers->now;
     timer_set(net->timers, &neighbour->timer, net->timers->now + TRUSTED_MS);
@@ -132,12 +136,16 @@ void neighbour_resolve_and_send(struct net *net, struct net_path *path,
     }
 }
 
-void net_doubt_path(struct net *net, const struct net_path *path)
+void neighbour_doubt(struct neighbour *neighbour)
 {
-    struct neighbour *neighbour = path->neighbour;
-    if (!neighbour || neighbour->generation != path->generation || neighbour->unanswered > 0)
-        return;
+    neighbour->was_used = neighbour->is_doubted = true;
+    if (neighbour->unanswered == 0)
+        timer_set_by(neighbour->net->timers, &neighbour->timer,
+                     neighbour->confirmed_at + REQUEST_INTERVAL_MS);
+}
 
-    neighbour->was_used = true;
-    timer_set_by(net->timers, &neighbour->timer, neighbour->confirmed_at + REQUEST_INTERVAL_MS);
+void net_doubt_path(struct net *net UNUSED, const struct net_path *path)
+{
+    if (path->neighbour && path->neighbour->generation == path->generation)
+        neighbour_doubt(path->neighbour);
 }

@@ -6,19 +6,22 @@
 
 #include <rte_ether.h>
 
-#include "base/pool.h"
 #include "base/timer.h"
 #include "net/segment.h"
 
 enum {
+    NEIGHBOUR_CAPACITY = 4096,
     NEIGHBOUR_MAX_WAITING = 32, /* packets */
     NEIGHBOUR_TOTAL_WAITING = 1024,
 };
 
 struct neighbour {
-    uint32_t generation; /* changes when the entry is forgotten */
+    /* Changes when the entry is forgotten. Never zero, and its low bits are the entry's index. */
+    _Alignas(CACHE_LINE) uint32_t generation;
     bool is_known;
     bool was_used;
+    bool is_doubted; /* it will be checked within a second of its last answer */
+    uint16_t mtu;    /* of the port */
     struct rte_ether_addr mac;
     uint8_t unanswered; /* requests since the last answer */
     uint8_t waiting_count;
@@ -34,7 +37,8 @@ struct neighbour {
 /* Entries are never given back to a pool, because paths keep pointers to them. */
 struct neighbour_table {
     struct flow_table by_address;
-    struct pool fresh;
+    struct neighbour *entries;
+    uint32_t fresh; /* the first entry that was never used */
     struct list used;
     struct list unused;
     uint32_t waiting_count;
@@ -51,3 +55,14 @@ void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *ad
 /* Sends a packet whose path has no known neighbour, as soon as it has one. Takes the packet. */
 void neighbour_resolve_and_send(struct net *net, struct net_path *path,
                                 const struct ip_address *remote, struct rte_mbuf *mbuf);
+
+/* Has the MAC address checked soon, since packets to it seem to get lost. */
+void neighbour_doubt(struct neighbour *neighbour);
+
+/* The entry that had this generation, if it still has, and knows its MAC address. Else NULL. */
+static inline struct neighbour *neighbour_recall(const struct neighbour_table *table,
+                                                 uint32_t generation)
+{
+    struct neighbour *neighbour = &table->entries[generation % NEIGHBOUR_CAPACITY];
+    return LIKELY(neighbour->generation == generation && neighbour->is_known) ? neighbour : NULL;
+}

@@ -60,6 +60,9 @@ static bool is_listener(const struct net *net, const struct ip_address *address)
     for (size_t i = 0; i < net->listener_count; i++)
         if (ip_equal(address, &net->listeners[i]))
             return true;
+    for (size_t i = 0; i < net->retired_count; i++)
+        if (ip_equal(address, &net->retired[i]))
+            return true;
     return false;
 }
 

@@ -24,6 +24,9 @@ struct net_handler {
     void (*segment_error)(void *owner, struct flow_entry *flow, const struct segment_error *error);
     void (*end_burst)(void *owner);
     void *owner;
+    /* A segment of a FLOW_TRANSLATED, its checksum unread. The packet is the callee's. */
+    void (*translate)(void *translator, struct flow_entry *flow, const struct segment *segment);
+    void *translator;
 };
 
 struct net_port {
@@ -53,6 +56,9 @@ struct net {
     struct neighbour_table neighbours;
     const struct ip_address *listeners;
     size_t listener_count;
+    /* Addresses that are no longer configured, and still answered for while their flows drain. */
+    const struct ip_address *retired;
+    size_t retired_count;
     struct rte_mbuf *begun; /* between net_begin_segment and net_send_segment */
     struct timer announcement;
     unsigned announcements_left;
@@ -75,3 +81,8 @@ unsigned net_receive(struct net *net);
 
 /* Gives the devices what is queued, and keeps what they leave. Returns whether they took any. */
 bool net_transmit(struct net *net);
+
+/* Whether some device is so far behind that work which can wait should. */
+bool net_is_backed_up(const struct net *net);
+
+bool net_has_good_checksum(const struct segment *segment);

@@ -64,9 +64,10 @@ static bool has_good_ip_checksum(const struct rte_mbuf *mbuf, const struct rte_i
     return checksum_finish(sum) == 0;
 }
 
-static bool has_good_tcp_checksum(const struct rte_mbuf *mbuf, const struct segment *segment)
+inline bool net_has_good_checksum(const struct segment *segment)
 {
-    return device_checked(mbuf, RTE_MBUF_F_RX_L4_CKSUM_MASK, RTE_MBUF_F_RX_L4_CKSUM_GOOD) ||
+    return device_checked(segment->mbuf, RTE_MBUF_F_RX_L4_CKSUM_MASK,
+                          RTE_MBUF_F_RX_L4_CKSUM_GOOD) ||
            checksum_finish(checksum_tcp_pseudo_header(&segment->key, segment->length) +
                            checksum_sum(segment->header, segment->length)) == 0;
 }
@@ -127,6 +128,7 @@ static void parse_ipv4(struct net *net, struct burst *burst, unsigned position)
     segment->key.local_port = header->destination_port;
     segment->header = header;
     segment->port = mbuf->port;
+    segment->mbuf = mbuf;
     burst->buckets[burst->segment_count] = flow_bucket(&net->flows, &segment->key);
     rte_prefetch0(burst->buckets[burst->segment_count]);
     burst->positions[burst->segment_count++] = (uint8_t)position;
@@ -162,8 +164,12 @@ static void deliver(struct net *net, struct burst *burst, unsigned index)
         set_owner(net, burst, position, host_flow_owner(net->host, &segment->key));
         if (burst->owners[position] != net->worker)
             return;
+    } else if (flow->kind == FLOW_TRANSLATED) {
+        burst->mbufs[position] = NULL;
+        net->handler.translate(net->handler.translator, flow, segment);
+        return;
     }
-    if (LIKELY(has_good_tcp_checksum(burst->mbufs[position], segment)))
+    if (LIKELY(net_has_good_checksum(segment)))
         net->handler.segment(net->handler.owner, flow, segment);
     else
         drop(net, COUNT_PACKET_BAD_CHECKSUM);

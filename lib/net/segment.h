@@ -8,6 +8,7 @@
 
 struct net;
 struct neighbour;
+struct rte_mbuf;
 
 enum tcp_flag {
     TCP_FIN = 0x01,
@@ -41,6 +42,7 @@ struct segment {
     uint16_t length; /* header and payload */
     uint16_t port;   /* index of the port that it came in by */
     struct tcp_header *header;
+    struct rte_mbuf *mbuf;
 };
 
 /* An ICMP error about a segment that was sent from here. */
@@ -49,6 +51,8 @@ struct segment_error {
     uint32_t sequence;
     uint16_t
         max_segment; /* header and payload that the path takes, or 0 if that is not the cause */
+    uint16_t length;
+    const uint8_t *message; /* from the ICMP header on */
 };
 
 /* The way to one remote address. */
@@ -76,6 +80,13 @@ bool net_choose_source(struct net *net, const struct net_path *path, const struc
 
 /* Says that the path has gone quiet, so that its neighbour's MAC address is checked. */
 void net_doubt_path(struct net *net, const struct net_path *path);
+
+/* A reset to the remote end of `key`. `acknowledgement` counts only if `flags` has TCP_ACK. */
+void net_send_reset(struct net *net, uint16_t preferred_port, const struct flow_key *key,
+                    uint32_t sequence, uint32_t acknowledgement, uint8_t flags);
+
+/* Answers a segment that belongs to no connection, unless it is a reset itself. */
+void net_answer_with_reset(struct net *net, const struct segment *segment);
 
 /* Room for one segment, or NULL while the port is backed up. net_send_segment must follow. */
 struct tcp_header *net_begin_segment(struct net *net, const struct net_path *path);

@@ -12,7 +12,7 @@ static bool has_queue(const struct net_port *port)
     return port->first_queue < port->shared->queue_count;
 }
 
-static void flush(struct net *net, struct net_port *port)
+void net_flush(struct net *net, struct net_port *port)
 {
     const struct port *shared = port->shared;
     unsigned sent = 0;
@@ -42,7 +42,7 @@ bool net_transmit(struct net *net)
                 NET_TRANSMIT_BACKLOG - port->unsent_count, NULL);
         uint16_t unsent = port->unsent_count;
         if (unsent > 0)
-            flush(net, port);
+            net_flush(net, port);
         was_busy |= port->unsent_count < unsent;
     }
     return was_busy;
@@ -53,23 +53,6 @@ struct rte_mbuf *net_allocate(struct net *net, uint16_t port)
     if (UNLIKELY(net->ports[port].unsent_count == NET_TRANSMIT_BACKLOG))
         return NULL;
     return rte_pktmbuf_alloc(net->ports[port].shared->packets);
-}
-
-void net_send_to(struct net *net, uint16_t index, const struct rte_ether_addr *mac,
-                 struct rte_mbuf *mbuf)
-{
-    struct net_port *port = &net->ports[index];
-    if (UNLIKELY(port->unsent_count == NET_TRANSMIT_BACKLOG)) {
-        net_count(net, COUNT_PACKET_TRANSMIT_FULL);
-        rte_pktmbuf_free(mbuf);
-        return;
-    }
-    struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, struct rte_ether_hdr *);
-    ethernet->dst_addr = *mac;
-    ethernet->src_addr = port->shared->mac;
-    port->unsent[port->unsent_count++] = mbuf;
-    if (port->unsent_count % (2 * NET_BURST) == 0)
-        flush(net, port);
 }
 
 void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,
@@ -136,4 +119,46 @@ void net_send_segment(struct net *net, struct net_path *path, const struct flow_
         header->checksum = checksum_finish(pseudo_header + checksum_sum(header, length));
     }
     net_send_ip(net, path, key, IPPROTO_TCP, mbuf, length);
+}
+
+void net_send_reset(struct net *net, uint16_t preferred_port, const struct flow_key *key,
+                    uint32_t sequence, uint32_t acknowledgement, uint8_t flags)
+{
+    struct net_path path;
+    if (!net_find_path(net, &key->remote, preferred_port, &path)) {
+        net_count(net, COUNT_PACKET_NO_PATH);
+        return;
+    }
+    struct tcp_header *header = net_begin_segment(net, &path);
+    if (!header) {
+        net_count(net, COUNT_PACKET_TRANSMIT_FULL);
+        return;
+    }
+    *header = (struct tcp_header){.sequence = htonl(sequence),
+                                  .acknowledgement = flags & TCP_ACK ? htonl(acknowledgement) : 0,
+                                  .data_offset = sizeof *header / 4 << 4,
+                                  .flags = flags | TCP_RST};
+    net_count(net, COUNT_TCP_RESETS_SENT);
+    net_send_segment(net, &path, key, sizeof *header);
+}
+
+void net_answer_with_reset(struct net *net, const struct segment *segment)
+{
+    const struct tcp_header *in = segment->header;
+    if (in->flags & TCP_RST)
+        return;
+    uint32_t end = ntohl(in->sequence) + segment->length - tcp_header_length(in) +
+                   !!(in->flags & TCP_SYN) + !!(in->flags & TCP_FIN);
+    if (in->flags & TCP_ACK)
+        net_send_reset(net, segment->port, &segment->key, ntohl(in->acknowledgement), 0, 0);
+    else
+        net_send_reset(net, segment->port, &segment->key, 0, end, TCP_ACK);
+}
+
+bool net_is_backed_up(const struct net *net)
+{
+    for (unsigned port = 0; port < net->host->port_count; port++)
+        if (net->ports[port].unsent_count > NET_TRANSMIT_BACKLOG / 2)
+            return true;
+    return false;
 }

@@ -56,6 +56,8 @@ void tcp_options_parse_any(const uint8_t *bytes, uint32_t length, struct tcp_opt
         }
         if (length - at < 2 || bytes[at + 1] < 2 || bytes[at + 1] > length - at)
             return;
+        if (bytes[at] == OPTION_MSS && bytes[at + 1] == 4)
+            options->mss_offset = (uint8_t)(at + 2);
         parse_one(bytes[at], bytes + at + 2, bytes[at + 1] - 2U, options);
         at += bytes[at + 1];
     }

@@ -14,7 +14,8 @@ enum {
 struct tcp_options {
     uint32_t ts_value;
     uint32_t ts_echo;
-    uint16_t mss; /* 0 for none */
+    uint16_t mss;       /* 0 for none */
+    uint8_t mss_offset; /* of its value, among the options that were read */
     uint8_t scale;
     uint8_t sack_count;
     bool has_timestamps;

@@ -30,6 +30,7 @@ static void *allocate(size_t size, int numa_node)
 static bool reserve_memory(struct forwarder *forwarder, struct error *error)
 {
     struct host *host = &forwarder->host;
+    const struct config *config = forwarder->config;
     bool has_all = host_reserve(host);
     size_t needed = host_memory_needed(host);
     for (unsigned i = 0; i < host->worker_count; i++) {
@@ -45,9 +46,13 @@ static bool reserve_memory(struct forwarder *forwarder, struct error *error)
            error_set(error,
                      "%s: too little memory: %zu MB are needed for these limits and %u worker%s. "
                      "Give EAL that much (hugepages, or -m with --no-huge), or lower "
-                     "message_forward_size or max_connections",
-                     forwarder->config->endpoint.place, howmany(needed, 1 << 20) + DPDK_OVERHEAD_MB,
-                     host->worker_count, host->worker_count == 1 ? "" : "s");
+                     "%s%s%s",
+ config->endpoint.place ?: config->passthrough.place ?: config->listeners[0].place,
+ howmany(needed, 1 << 20) + DPDK_OVERHEAD_MB,
+                     host->worker_count, host->worker_count == 1 ? "" : "s",
+ config->has_endpoint ? "message_forward_size or max_connections" : "",
+ config->has_endpoint && config->has_passthrough ? ", or " : "",
+ config->has_passthrough ? "max_flows in <passthrough_settings>" : "");
 }
 
 struct forwarder *forwarder_create(const struct config *config, const unsigned *lcores,
@@ -95,8 +100,11 @@ void forwarder_destroy(struct forwarder *forwarder)
     }
     if (count > 0)
         forwarder_collect(forwarder, ignore_request, NULL);
-    for (unsigned i = 0; i < count; i++)
-        relay_abort(&forwarder->workers[i]->relay);
+    for (unsigned i = 0; i < count; i++) {
+        if (forwarder->workers[i]->has_relay)
+            relay_abort(&forwarder->workers[i]->relay);
+        passthrough_abort(&forwarder->workers[i]->passthrough);
+    }
     /* Twice, since a worker without a queue sends through another. */
     for (unsigned i = 0; i < 2 * count; i++)
         net_transmit(&forwarder->workers[i % count]->net);
@@ -160,7 +168,8 @@ void forwarder_collect(struct forwarder *forwarder,
 
 static void add_counters(struct worker *worker, void *sum)
 {
-    relay_measure(&worker->relay);
+    if (worker->has_relay)
+        relay_measure(&worker->relay);
     counters_add(sum, &worker->counters);
 }
 
@@ -173,7 +182,9 @@ struct counters forwarder_counters(struct forwarder *forwarder)
 
 static void take_resolution(struct worker *worker, void *resolution)
 {
-    relay_resolved(&worker->relay, resolution);
+    if (worker->has_relay)
+        relay_resolved(&worker->relay, resolution);
+    passthrough_resolved(&worker->passthrough, resolution);
 }
 
 void forwarder_resolved(struct forwarder *forwarder, const struct relay_resolution *resolution)
@@ -183,7 +194,9 @@ void forwarder_resolved(struct forwarder *forwarder, const struct relay_resoluti
 
 static void begin_drain(struct worker *worker, void *grace_ms)
 {
-    relay_drain(&worker->relay, *(uint32_t *)grace_ms);
+    if (worker->has_relay)
+        relay_drain(&worker->relay, *(uint32_t *)grace_ms);
+    passthrough_drain(&worker->passthrough);
 }
 
 void forwarder_drain(struct forwarder *forwarder)
@@ -194,7 +207,8 @@ void forwarder_drain(struct forwarder *forwarder)
 
 static void check_drained(struct worker *worker, void *is_drained)
 {
-    *(bool *)is_drained &= relay_is_drained(&worker->relay);
+    *(bool *)is_drained &= (!worker->has_relay || relay_is_drained(&worker->relay)) &&
+                           passthrough_is_drained(&worker->passthrough);
 }
 
 bool forwarder_is_drained(struct forwarder *forwarder)

@@ -30,29 +30,57 @@ static void post_request(void *worker, const struct relay_request *request)
     post(worker, &(struct worker_event){.kind = WORKER_REQUEST, .request = *request});
 }
 
+/* Half the ring is kept for what cannot wait. */
+static bool can_post(void *owner)
+{
+    const struct worker *worker = owner;
+    return rte_ring_count(worker->events) < EVENT_SLOTS / 2;
+}
+
+/* No role is known to a worker, so a route that needs one holds its connections. */
+static const struct route_address *find_principal(void *worker UNUSED,
+                                                  const struct route_decision *decision UNUSED)
+{
+    return NULL;
+}
+
 static void take_segment(void *owner, struct flow_entry *flow, const struct segment *segment)
 {
     struct worker *worker = owner;
-    tcp_input(&worker->relay.tcp, flow, segment);
+    if (UNLIKELY(!flow) && passthrough_accept(&worker->passthrough, segment))
+        return;
+    if (LIKELY(worker->has_relay)) {
+        tcp_input(&worker->relay.tcp, flow, segment);
+    } else {
+        worker->counters.of[COUNT_PACKET_NO_CONNECTION]++;
+        net_answer_with_reset(&worker->net, segment);
+    }
 }
 
-static void take_segment_error(void *owner UNUSED, struct flow_entry *flow,
+static void take_segment_error(void *owner, struct flow_entry *flow,
                                const struct segment_error *error)
 {
-    tcp_input_error(flow, error);
+    struct worker *worker = owner;
+    if (flow->kind == FLOW_TRANSLATED)
+        passthrough_translate_error(&worker->passthrough, flow, error);
+    else
+        tcp_input_error(flow, error);
 }
 
 static void end_burst(void *owner)
 {
     struct worker *worker = owner;
-    relay_end_burst(&worker->relay);
+    if (worker->has_relay)
+        relay_end_burst(&worker->relay);
 }
 
 static void tick(struct worker *worker, uint64_t cycles)
 {
     uint64_t now = cycles / worker->cycles_per_ms;
     worker->next_tick = (now + 1) * worker->cycles_per_ms;
-    relay_set_date(&worker->relay, time(NULL));
+    int64_t date = time(NULL);
+    relay_set_date(&worker->relay, date);
+    passthrough_set_date(&worker->passthrough, date);
     timer_wheel_advance(&worker->timers, now);
 }
 
@@ -73,13 +101,25 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
         .ask = post_request,
         .owner = worker,
     };
+    struct passthrough_settings passthrough = {
+        .net = &worker->net,
+        .max_flows = config->has_passthrough
+                         ? howmany(config->passthrough.max_flows, host->worker_count)
+                         : 0,
+        .max_hops = config->passthrough.max_hops,
+        .principal = find_principal,
+        .ask = post_request,
+        .can_post = can_post,
+        .owner = worker,
+    };
     struct net_settings net = {
         .host = host,
         .worker = index,
-        .max_flows = relay.max_connections + relay.max_hops,
+        .max_flows = relay.max_connections + relay.max_hops + 2 * passthrough.max_flows,
         .timers = &worker->timers,
         .counters = &worker->counters,
-        .handler = {take_segment, take_segment_error, end_burst, worker},
+        .handler = {take_segment, take_segment_error, end_burst, worker, passthrough_translate,
+                    &worker->passthrough},
     };
     arc4random_buf(&relay.secret, sizeof relay.secret);
     arc4random_buf(&net.secret, sizeof net.secret);
@@ -88,8 +128,10 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
     worker->log_sink.take = post_log_line;
     timer_wheel_init(&worker->timers, rte_get_timer_cycles() / worker->cycles_per_ms);
     net_init(&worker->net, arena, &net);
-    net_set_listeners(&worker->net, &endpoint->address.address, 1);
-    relay_init(&worker->relay, arena, &relay);
+    worker->has_relay = config->has_endpoint;
+    if (worker->has_relay)
+        relay_init(&worker->relay, arena, &relay);
+    passthrough_init(&worker->passthrough, arena, &passthrough);
 }
 
 struct worker *worker_create(struct arena *arena, const struct host *host, unsigned index,
@@ -107,6 +149,8 @@ struct worker *worker_create(struct arena *arena, const struct host *host, unsig
         return NULL;
     rte_ring_init(events, "events", EVENT_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
     worker->events = events;
+    passthrough_set_date(&worker->passthrough, time(NULL));
+    passthrough_configure(&worker->passthrough, config);
     return worker;
 }
 
@@ -120,17 +164,21 @@ bool worker_poll(struct worker *worker)
     bool was_busy = largest > 0;
     for (int burst = 1; burst < BURSTS_PER_ROUND && largest == NET_BURST; burst++)
         largest = net_receive(&worker->net);
-    relay_end_round(&worker->relay);
+    if (worker->has_relay)
+        relay_end_round(&worker->relay);
+    was_busy |= passthrough_end_round(&worker->passthrough);
     return net_transmit(&worker->net) || was_busy;
 }
 
-static void answer_call(struct worker *worker)
+/* Returns whether there was one. More may follow, so the worker should stay awake. */
+static bool answer_call(struct worker *worker)
 {
     const struct worker_call *call = atomic_load_explicit(&worker->call, memory_order_acquire);
     if (LIKELY(!call))
-        return;
+        return false;
     call->function(worker, call->argument);
     atomic_store_explicit(&worker->call, NULL, memory_order_release);
+    return true;
 }
 
 static void rest(const struct worker *worker, uint64_t idle_cycles)
@@ -148,8 +196,8 @@ int worker_run(void *argument)
     log_redirect(&worker->log_sink);
     uint64_t busy_at = rte_get_timer_cycles();
     while (!atomic_load_explicit(&worker->must_stop, memory_order_relaxed)) {
-        answer_call(worker);
-        if (worker_poll(worker))
+        bool was_called = answer_call(worker);
+        if (worker_poll(worker) || was_called)
             busy_at = rte_get_timer_cycles();
         else
             rest(worker, rte_get_timer_cycles() - busy_at);

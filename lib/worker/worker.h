@@ -1,4 +1,4 @@
-/* One poll-mode core: the loop that joins the network, TCP and the relay. */
+/* One poll-mode core: the loop that joins the network, the relay and passthrough. */
 #pragma once
 
 #include <rte_ring.h>
@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "config/config.h"
 #include "net/net.h"
+#include "passthrough/passthrough.h"
 #include "relay/relay.h"
 
 /* What a worker tells the control core. */
@@ -37,7 +38,9 @@ struct worker {
     struct rte_ring *events;
     struct net net;
     struct timer_wheel timers;
+    bool has_relay; /* without an <endpoint>, `relay` is never set up */
     struct relay relay;
+    struct passthrough passthrough;
 
     /* Set by the control core; the worker runs the call and clears it. */
     _Alignas(CACHE_LINE) _Atomic(const struct worker_call *) call;

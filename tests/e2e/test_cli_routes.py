@@ -75,12 +75,12 @@ def test_wrong_usage_exits_2(arguments, cause):
 
 
 def test_check_sums_up(write):
-    assert "7 routes" in shunt("check", "--config", FULL).stdout
+    assert "8 routes" in shunt("check", "--config", FULL).stdout
     path = write(msdb('<route name="r" address="LOCAL" lifetime="2001-01-01T00:00:00"/>'))
     assert "shuntd also needs" in shunt("check", "--config", path).stdout
     assert json.loads(shunt("check", "--config", path, "--json").stdout) == {
         "valid": True, "routes": 1, "expired_routes": 1, "databases": 1, "ports": 0,
-        "endpoint": None}
+        "passthrough_listeners": 0, "endpoint": None}
 
 
 def test_check_reports_failure_as_json_too(write):

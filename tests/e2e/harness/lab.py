@@ -91,7 +91,8 @@ class Lab(ExitStack):
 
     def shuntd(self, *routes: str, databases: Sequence[str] = (), ports: Sequence[Port] = (),
                listen: str = "", workers: int = 1, queues: int = 1, driver: str = "af_packet",
-               megabytes: int = 1024, start: bool = True, **endpoint: object) -> Daemon:
+               megabytes: int = 1024, start: bool = True, elements: Sequence[str] = (),
+               has_endpoint: bool = True, **endpoint: object) -> Daemon:
         """`routes` are msdb's, and further keywords are attributes of <endpoint>."""
         ports = ports or [Port(self.lan)]
         host = self.enter_context(closing(Host()))
@@ -109,9 +110,10 @@ class Lab(ExitStack):
         directory.mkdir()
         daemon = Daemon(host, directory, (listen, 4022), eal)
         endpoint = {"allow": self.lan.subnet, "encryption": "disabled", **endpoint}
-        daemon.config.write_text(element(
-            "shunt", *port_elements, element("endpoint", address=f"{listen}:4022", **endpoint),
-            database("msdb", *routes), *databases, version=1))
+        if has_endpoint:
+            elements = [element("endpoint", address=f"{listen}:4022", **endpoint), *elements]
+        daemon.config.write_text(element("shunt", *port_elements, *elements,
+                                         database("msdb", *routes), *databases, version=1))
         self.daemons.append(daemon)
         self.callback(daemon.kill)
         if start:
