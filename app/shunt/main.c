@@ -10,6 +10,7 @@
 static const struct command commands[] = {
     {"check", "Check a configuration file", command_check},
     {"explain", "Show where a message would go, and why", command_explain},
+    {"reload", "Have shuntd read its configuration again", command_reload},
     {"stats", "Show the counters of a running shuntd", command_stats},
     {"status", "Show whether shuntd is forwarding", command_status},
     {NULL, NULL, NULL},

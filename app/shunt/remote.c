@@ -26,3 +26,14 @@ json_t *remote_report(const struct command *command, int argc, char **argv,
         print(result);
     return result;
 }
+
+struct escaped_text remote_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text_escape_string(text ? text : "?");
+}
+
+json_int_t remote_number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}

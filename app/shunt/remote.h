@@ -1,6 +1,7 @@
 /* What the subcommands that report on a running daemon share. Main thread. */
 #pragma once
 
+#include "base/text.h"
 #include "command.h"
 
 /*
@@ -9,3 +10,7 @@
  */
 json_t *remote_report(const struct command *command, int argc, char **argv,
                       void (*print)(json_t *result));
+
+/* A member of a result, fit to print. */
+struct escaped_text remote_text(const json_t *object, const char *key);
+json_int_t remote_number(const json_t *object, const char *key);

@@ -25,7 +25,8 @@ static bool check_runnable(const struct config *config, const char *path, struct
                                              : "<endpoint> or <passthrough> to listen on");
 }
 
-static int run_forwarder(const struct config *config, const struct control_socket *socket)
+static int run_forwarder(const char *path, const struct config *config,
+                         const struct control_socket *socket)
 {
     struct error error;
     unsigned lcores[RTE_MAX_LCORE];
@@ -40,12 +41,12 @@ static int run_forwarder(const struct config *config, const struct control_socke
     }
 
     struct forwarder *forwarder = forwarder_create(config, lcores, count, &error);
-    bool done = forwarder && control_run(config, forwarder, socket, &error);
+    bool done = forwarder && control_run(path, forwarder, socket, &error);
     forwarder_destroy(forwarder);
     return done ? EXIT_SUCCESS : fail(EXIT_FAILURE, &error);
 }
 
-static int run_on_dpdk(int argc, char **argv, const struct config *config,
+static int run_on_dpdk(int argc, char **argv, const char *path, const struct config *config,
                        const struct control_socket *socket)
 {
     struct error error;
@@ -59,7 +60,7 @@ static int run_on_dpdk(int argc, char **argv, const struct config *config,
     bool has_stray = parsed + 1 < argc;
     if (has_stray)
         error_set(&error, "%s is not an EAL option", text_escape_string(argv[parsed + 1]).text);
-    int status = has_stray ? fail(EXIT_USAGE, &error) : run_forwarder(config, socket);
+    int status = has_stray ? fail(EXIT_USAGE, &error) : run_forwarder(path, config, socket);
     rte_eal_cleanup();
     return status;
 }
@@ -74,8 +75,8 @@ int main(int argc, char **argv)
     control_hold_signals();
     if (config && check_runnable(config, options.config, &error))
         socket = control_socket_claim(options.control, &error);
-    int status =
-        socket ? run_on_dpdk(options.eal_argc, argv, config, socket) : fail(EXIT_FAILURE, &error);
+    int status = socket ? run_on_dpdk(options.eal_argc, argv, options.config, config, socket)
+                        : fail(EXIT_FAILURE, &error);
 
     control_socket_release(socket);
     config_free(config);

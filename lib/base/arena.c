@@ -1,19 +1,24 @@
 #include "base/arena.h"
 
 #include <stdlib.h>
-#include <string.h>
+#include <sys/mman.h>
 
 #include "base/pool.h"
 
-static void *allocate_on_heap(size_t size, int numa_node UNUSED)
+static void *map_pages(size_t size, int numa_node UNUSED)
 {
-    void *block;
-    return posix_memalign(&block, CACHE_LINE, size) == 0 ? memset(block, 0, size) : NULL;
+    void *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return block == MAP_FAILED ? NULL : block;
+}
+
+static void unmap_pages(void *block, size_t size)
+{
+    munmap(block, size);
 }
 
 struct arena arena_on_heap(void)
 {
-    return (struct arena){.allocate = allocate_on_heap, .release = free};
+    return (struct arena){.allocate = map_pages, .release = unmap_pages};
 }
 
 void *arena_reserve(struct arena *arena, size_t size)
@@ -35,7 +40,7 @@ void arena_release(struct arena *arena)
 {
     for (unsigned i = 0; i < arena->block_count; i++) {
         ASAN_UNPOISON_MEMORY_REGION(arena->blocks[i].start, arena->blocks[i].size);
-        arena->release(arena->blocks[i].start);
+        arena->release(arena->blocks[i].start, arena->blocks[i].size);
     }
     arena->block_count = 0;
 }

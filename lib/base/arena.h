@@ -14,7 +14,7 @@ enum {
 struct arena {
     /* Returns zeroed memory, aligned to a cache line. */
     void *(*allocate)(size_t size, int numa_node);
-    void (*release)(void *block);
+    void (*release)(void *block, size_t size);
     int numa_node;
     size_t requested;
     bool exhausted;
@@ -25,7 +25,7 @@ struct arena {
     } blocks[ARENA_MAX_BLOCKS];
 };
 
-/* An arena on the C library's heap. */
+/* An arena in ordinary memory, whose pages cost nothing until they are touched. */
 struct arena arena_on_heap(void);
 
 /* NULL on failure. Callers store the result untouched, and their owner checks `exhausted` once. */

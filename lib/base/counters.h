@@ -24,6 +24,7 @@
     X(WAITING_BYTES, GAUGE, "queues.waiting_bytes")                                                \
     X(SENDER_PAUSES, TOTAL, "queues.sender_pauses")                                                \
     X(MESSAGES_REQUEUED, TOTAL, "queues.requeued")                                                 \
+    X(NOT_ASKED, TOTAL, "queues.not_asked")                                                        \
     X(CONNECTIONS_OPEN, GAUGE, "connections.open")                                                 \
     X(CONNECTIONS_ACCEPTED, TOTAL, "connections.accepted")                                         \
     X(REFUSED_NOT_ALLOWED, TOTAL, "connections.refused.not_allowed")                               \
@@ -33,6 +34,7 @@
     X(CLOSED_WRONG_DATABASE, TOTAL, "connections.closed.wrong_database")                           \
     X(CLOSED_FRAME_TIMEOUT, TOTAL, "connections.closed.frame_timeout")                             \
     X(CLOSED_MID_FRAME, TOTAL, "connections.closed.mid_frame")                                     \
+    X(CLOSED_BY_RELOAD, TOTAL, "connections.closed.no_longer_allowed")                             \
     X(HOPS_UP, GAUGE, "hops.up")                                                                   \
     X(HOPS_DOWN, GAUGE, "hops.down")                                                               \
     X(HOP_DIALS, TOTAL, "hops.dials")                                                              \

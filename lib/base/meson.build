@@ -8,6 +8,7 @@ base = declare_dependency(
       'counters.c',
       'error.c',
       'guid.c',
+      'key_table.c',
       'log.c',
       'region.c',
       'text.c',

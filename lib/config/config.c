@@ -9,6 +9,7 @@
 
 static const struct xml_attribute shunt_attributes[] = {
     {.name = "version", .flags = XML_REQUIRED},
+    {.name = "probe_interval"},
     {0},
 };
 
@@ -115,14 +116,17 @@ static const struct xml_element in_shunt[] = {
     {0},
 };
 
-static bool read_version(void *loader UNUSED, const struct xml_tag *tag, struct error *error)
+static bool read_shunt(void *owner, const struct xml_tag *tag, struct error *error)
 {
-    return strcmp(xml_value(tag, "version"), "1") == 0 ||
-           loader_refuse(tag, "version", "this program reads version 1", error);
+    struct config *config = ((struct loader *)owner)->config;
+    if (strcmp(xml_value(tag, "version"), "1") != 0)
+        return loader_refuse(tag, "version", "this program reads version 1", error);
+    config->probe_interval_ms = 250;
+    return loader_number(tag, "probe_interval", 10, 60000, &config->probe_interval_ms, error);
 }
 
 const struct xml_element loader_schema[] = {
-    {.name = "shunt", .attributes = shunt_attributes, .children = in_shunt, .read = read_version},
+    {.name = "shunt", .attributes = shunt_attributes, .children = in_shunt, .read = read_shunt},
     {0},
 };
 

@@ -90,7 +90,8 @@ struct config {
     size_t address_count;
     struct config_sql_server *sql_servers;
     size_t sql_server_count;
-    struct region region; /* owns the strings and lists above */
+    uint32_t probe_interval_ms; /* how often partners are asked for their roles */
+    struct region region;       /* owns the strings and lists above */
 };
 
 /* Accepts a file without ports or an endpoint, which is enough to check and explain routes. */

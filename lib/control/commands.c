@@ -1,5 +1,6 @@
 #include "control/commands.h"
 
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -26,7 +27,7 @@ static json_t *describe_port(const struct forwarder_port *port)
 static json_t *describe_ports(const struct control_state *state)
 {
     json_t *ports = json_array();
-    for (unsigned i = 0; i < state->config->port_count; i++) {
+    for (unsigned i = 0; i < control_config(state)->port_count; i++) {
         struct forwarder_port port = forwarder_port(state->forwarder, i);
         if (json_array_append_new(ports, describe_port(&port)) != 0) {
             json_decref(ports);
@@ -39,7 +40,7 @@ static json_t *describe_ports(const struct control_state *state)
 static json_t *run_status(void *context, const json_t *request UNUSED, struct error *error UNUSED)
 {
     const struct control_state *state = context;
-    const struct config *config = state->config;
+    const struct config *config = control_config(state);
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     /* clang-format off */
     return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s?, s:I, s:b, s:o}",
@@ -82,8 +83,35 @@ static json_t *run_stats(void *context, const json_t *request UNUSED, struct err
     return stats;
 }
 
+struct reloading_client {
+    struct reload_waiter waiter;
+    struct control_client *client;
+};
+
+static void on_reloaded(struct reload_waiter *waiter, json_t *report, const struct error *error)
+{
+    struct reloading_client *reloading = CONTAINER_OF(waiter, struct reloading_client, waiter);
+    control_server_reply(reloading->client, json_incref(report), error);
+    free(reloading);
+}
+
+static void start_reload(void *context, struct control_client *client)
+{
+    struct control_state *state = context;
+    struct reloading_client *reloading = state->is_draining ? NULL : malloc(sizeof *reloading);
+    if (!reloading) {
+        struct error error;
+        error_set(&error, "%s", state->is_draining ? "shuntd is stopping" : "out of memory");
+        control_server_reply(client, NULL, &error);
+        return;
+    }
+    *reloading = (struct reloading_client){.waiter.done = on_reloaded, .client = client};
+    reload_request(&state->reload, &reloading->waiter);
+}
+
 const struct control_command control_commands[] = {
-    {"stats", run_stats},
-    {"status", run_status},
-    {NULL, NULL},
+    {"reload", .start = start_reload},
+    {"stats", .run = run_stats},
+    {"status", .run = run_status},
+    {0},
 };

@@ -3,16 +3,24 @@
 
 #include <stdint.h>
 
+#include "control/reload.h"
 #include "control/server.h"
 #include "worker/forwarder.h"
 
 /* What the commands see. */
 struct control_state {
-    const struct config *config;
     struct forwarder *forwarder;
+    struct duties *duties;
+    struct reload reload;
     int64_t started; /* by control_seconds() */
     bool is_draining;
 };
+
+/* Changes with each reload, so do not keep it. */
+static inline const struct config *control_config(const struct control_state *state)
+{
+    return forwarder_routing(state->forwarder)->config;
+}
 
 /* Their context is a `struct control_state`. */
 extern const struct control_command control_commands[];

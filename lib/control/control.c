@@ -12,7 +12,7 @@
 #include "control/resolver.h"
 
 enum {
-    COLLECT_INTERVAL_MS = 5,
+    TICK_MS = 4,
 };
 
 struct control {
@@ -20,6 +20,7 @@ struct control {
     struct event_base *loop;
     struct control_server *server;
     struct resolver *resolver;
+    struct sql_probes *probes;
     struct event *tick;
     struct event *signal;
     int signal_descriptor;
@@ -44,7 +45,7 @@ void control_hold_signals(void)
 
 static void start_draining(struct control *control, int signal)
 {
-    uint32_t seconds = control->state.config->endpoint.drain_seconds;
+    uint32_t seconds = control_config(&control->state)->endpoint.drain_seconds;
     log_write(LOG_LEVEL_INFO, "SIG%s: draining for at most %u s", sigabbrev_np(signal), seconds);
     control->state.is_draining = true;
     forwarder_drain(control->state.forwarder);
@@ -57,33 +58,46 @@ static void on_signal(int descriptor, short what UNUSED, void *argument)
     struct signalfd_siginfo signal;
     if (read(descriptor, &signal, sizeof signal) != (ssize_t)sizeof signal)
         return;
-    if (signal.ssi_signo == SIGHUP)
-        log_write(LOG_LEVEL_WARNING, "SIGHUP ignored: the configuration is read only at start");
+    if (signal.ssi_signo == SIGHUP && !control->state.is_draining)
+        reload_request(&control->state.reload, NULL);
     else if (!control->state.is_draining)
         start_draining(control, (int)signal.ssi_signo);
     else if (signal.ssi_signo == SIGINT) /* a repeated SIGTERM may be a supervisor's echo */
         event_base_loopbreak(control->loop);
 }
 
-static void on_request(const struct relay_request *request, void *argument)
+static void resolve(void *control, const char *host)
 {
-    struct control *control = argument;
-    switch (request->kind) {
-    case RELAY_RESOLVE:
-        resolver_request(control->resolver, request->host);
-        break;
-    }
+    resolver_request(((struct control *)control)->resolver, host);
 }
 
-static void on_resolved(const struct relay_resolution *resolution, void *forwarder)
+static void on_resolved(const struct relay_resolution *resolution, void *control)
 {
-    forwarder_resolved(forwarder, resolution);
+    duties_resolved(((struct control *)control)->state.duties, resolution);
+}
+
+static void probe(void *control, const struct config *config)
+{
+    sql_probes_configure(((struct control *)control)->probes, config, config->probe_interval_ms);
+}
+
+static void on_probed(const struct sql_report *report, void *control)
+{
+    sql_servers_take_report(&((struct control *)control)->state.duties->sql_servers, report);
+}
+
+static uint64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
 static void on_tick(int none UNUSED, short what UNUSED, void *argument)
 {
     struct control *control = argument;
-    forwarder_collect(control->state.forwarder, on_request, control);
+    duties_tick(control->state.duties, now_ms());
+    reload_advance(&control->state.reload, control->state.duties);
     if (control->state.is_draining && forwarder_is_drained(control->state.forwarder))
         event_base_loopbreak(control->loop);
 }
@@ -97,13 +111,16 @@ static bool open_loop(struct control *control, int listener)
         return false;
 
     control->server = control_server_create(loop, listener, control_commands, &control->state);
-    control->resolver = resolver_create(loop, on_resolved, control->state.forwarder);
+    control->resolver = resolver_create(loop, on_resolved, control);
+    control->probes = sql_probes_create(loop, on_probed, control);
+    if (control->resolver && control->probes)
+        control->state.duties = duties_create(
+            control->state.forwarder, &(struct duties_helpers){resolve, probe, control}, now_ms());
     control->tick = event_new(loop, -1, EV_PERSIST, on_tick, control);
     control->signal =
         event_new(loop, control->signal_descriptor, EV_READ | EV_PERSIST, on_signal, control);
-    return control->server && control->resolver && control->tick && control->signal &&
-           event_add(control->tick, &(struct timeval){.tv_usec = COLLECT_INTERVAL_MS * 1000}) ==
-               0 &&
+    return control->server && control->state.duties && control->tick && control->signal &&
+           event_add(control->tick, &(struct timeval){.tv_usec = TICK_MS * 1000}) == 0 &&
            event_add(control->signal, NULL) == 0;
 }
 
@@ -113,6 +130,10 @@ static void close_loop(struct control *control)
         event_free(control->signal);
     if (control->tick)
         event_free(control->tick);
+    reload_finish(&control->state.reload);
+    duties_destroy(control->state.duties);
+    config_free(control->state.reload.current);
+    sql_probes_destroy(control->probes);
     resolver_destroy(control->resolver);
     control_server_destroy(control->server);
     if (control->loop)
@@ -123,7 +144,7 @@ static void close_loop(struct control *control)
 
 static bool serve(struct control *control)
 {
-    const struct config *config = control->state.config;
+    const struct config *config = control_config(&control->state);
     struct forwarder *forwarder = control->state.forwarder;
     forwarder_start(forwarder);
     for (size_t i = 0; i < config->listener_count; i++)
@@ -143,12 +164,13 @@ static bool serve(struct control *control)
     return true;
 }
 
-bool control_run(const struct config *config, struct forwarder *forwarder,
+bool control_run(const char *config_path, struct forwarder *forwarder,
                  const struct control_socket *socket, struct error *error)
 {
     struct control control = {
-        .state = {.config = config, .forwarder = forwarder, .started = control_seconds()},
+        .state = {.forwarder = forwarder, .started = control_seconds()},
     };
+    reload_init(&control.state.reload, config_path);
     bool done = (open_loop(&control, control_socket_descriptor(socket)) && serve(&control)) ||
                 error_set(error, "the control loop failed: %s", strerror(errno));
     close_loop(&control);

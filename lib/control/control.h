@@ -14,6 +14,6 @@
  */
 void control_hold_signals(void);
 
-/* Starts the workers, and returns once SIGTERM or SIGINT has drained them. */
-bool control_run(const struct config *config, struct forwarder *forwarder,
+/* Starts the workers, and returns once SIGTERM or SIGINT has drained and stopped them. */
+bool control_run(const char *config_path, struct forwarder *forwarder,
                  const struct control_socket *socket, struct error *error);

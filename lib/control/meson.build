@@ -3,16 +3,29 @@ control_client = declare_dependency(
   link_with: static_library('control_client', 'protocol.c', dependencies: [base, jansson]),
   dependencies: [base, jansson])
 
-control_needs = [control_client, tds, worker, libevent, threads]
+notice = declare_dependency(
+  link_with: static_library('notice', 'notice.c', dependencies: [route, libxml2, unistring]),
+  dependencies: route)
+
+control_needs = [control_client, notice, tds, worker, libevent, threads, xxhash]
 control = declare_dependency(
   link_with: static_library('control',
     files(
+      'askers.c',
+      'channel.c',
       'commands.c',
       'control.c',
+      'duties.c',
+      'inquiries.c',
+      'learned.c',
+      'mirrors.c',
+      'peers.c',
+      'reload.c',
       'resolver.c',
       'server.c',
       'socket.c',
       'sql_probe.c',
+      'sql_servers.c',
     ),
     dependencies: control_needs),
   dependencies: control_needs)

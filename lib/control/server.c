@@ -22,17 +22,20 @@ struct control_server {
     unsigned client_count;
 };
 
-struct client {
+struct control_client {
     struct list link;
     struct control_server *server;
     struct bufferevent *stream;
+    struct event *heartbeat; /* while slow work goes on */
 };
 
-static void close_client(struct client *client)
+static void close_client(struct control_client *client)
 {
     if (client->server->client_count-- == MAX_CLIENTS)
         evconnlistener_enable(client->server->listener);
     list_remove(&client->link);
+    if (client->heartbeat)
+        event_free(client->heartbeat);
     bufferevent_free(client->stream);
     free(client);
 }
@@ -52,13 +55,15 @@ static int append_text(const char *text, size_t length, void *output)
     return evbuffer_add(output, text, length);
 }
 
-/* Takes over `result`. Without one the client gets the error. */
-static void reply(struct client *client, json_t *result, const struct error *error)
+void control_server_reply(struct control_client *client, json_t *result, const struct error *error)
 {
     struct evbuffer *output = bufferevent_get_output(client->stream);
     json_t *json =
         result ? json_pack("{s:o}", "result", result) : json_pack("{s:s}", "error", error->text);
+    if (client->heartbeat)
+        event_del(client->heartbeat);
     bufferevent_disable(client->stream, EV_READ);
+    bufferevent_enable(client->stream, EV_WRITE);
     bufferevent_setcb(client->stream, NULL, on_replied, on_ended, client);
     if (json_dump_callback(json, append_text, output, JSON_COMPACT) != 0 ||
         evbuffer_add(output, "\n", 1) != 0)
@@ -66,36 +71,58 @@ static void reply(struct client *client, json_t *result, const struct error *err
     json_decref(json);
 }
 
-static json_t *run_command(const struct control_server *server, const json_t *request,
-                           struct error *error)
+/* White space before the reply tells the client that the daemon is still at work. */
+static void on_heartbeat(int none UNUSED, short what UNUSED, void *stream)
+{
+    bufferevent_write(stream, " ", 1);
+}
+
+static void start_slow_command(struct control_client *client, const struct control_command *command)
+{
+    bufferevent_disable(client->stream, EV_READ);
+    bufferevent_setcb(client->stream, NULL, NULL, NULL, NULL);
+    client->heartbeat = event_new(bufferevent_get_base(client->stream), -1, EV_PERSIST,
+                                  on_heartbeat, client->stream);
+    if (client->heartbeat)
+        event_add(client->heartbeat, &(struct timeval){.tv_sec = 1});
+    command->start(client->server->context, client);
+}
+
+static void run_command(struct control_client *client, const json_t *request, struct error *error)
 {
     const char *name = json_string_value(json_object_get(request, "command"));
+    const struct control_command *command = client->server->commands;
+    while (name && command->name && strcmp(name, command->name) != 0)
+        command++;
+    json_t *result = NULL;
     if (!name) {
         error_set(error, "a request is a JSON object with a \"command\"");
-        return NULL;
+    } else if (!command->name) {
+        error_set(error, "shuntd " SHUNT_VERSION " has no such command");
+    } else if (command->run) {
+        result = command->run(client->server->context, request, error);
+    } else {
+        start_slow_command(client, command);
+        return;
     }
-    for (const struct control_command *command = server->commands; command->name; command++)
-        if (strcmp(name, command->name) == 0)
-            return command->run(server->context, request, error);
-    error_set(error, "shuntd " SHUNT_VERSION " has no such command");
-    return NULL;
+    control_server_reply(client, result, error);
 }
 
 static void on_readable(struct bufferevent *stream, void *argument)
 {
-    struct client *client = argument;
+    struct control_client *client = argument;
     struct evbuffer *input = bufferevent_get_input(stream);
     struct error error = {"out of memory"};
     size_t length;
     char *line = evbuffer_readln(input, &length, EVBUFFER_EOL_LF);
     if (line) {
         json_t *request = json_loadb(line, length, 0, NULL);
-        reply(client, run_command(client->server, request, &error), &error);
+        run_command(client, request, &error);
         json_decref(request);
         free(line);
     } else if (evbuffer_get_length(input) >= CONTROL_MAX_REQUEST) {
         error_set(&error, "a request takes at most %d bytes", CONTROL_MAX_REQUEST);
-        reply(client, NULL, &error);
+        control_server_reply(client, NULL, &error);
     }
 }
 
@@ -104,7 +131,7 @@ static void on_accepted(struct evconnlistener *listener, int socket, struct sock
 {
     struct control_server *server = argument;
     struct event_base *loop = evconnlistener_get_base(listener);
-    struct client *client = calloc(1, sizeof *client);
+    struct control_client *client = calloc(1, sizeof *client);
     if (client)
         client->stream = bufferevent_socket_new(loop, socket, BEV_OPT_CLOSE_ON_FREE);
     if (!client || !client->stream) {
@@ -147,7 +174,7 @@ void control_server_destroy(struct control_server *server)
     if (!server)
         return;
     LIST_EACH (member, &server->clients)
-        close_client(CONTAINER_OF(member, struct client, link));
+        close_client(CONTAINER_OF(member, struct control_client, link));
     evconnlistener_free(server->listener);
     free(server);
 }

@@ -48,3 +48,34 @@ struct frame_hello frame_make_hello(uint8_t flags, uint16_t database_length)
     memcpy(hello.magic, hello_magic, sizeof hello_magic);
     return hello;
 }
+
+struct frame_role *frame_make_role_query(union frame_role_room *room,
+                                         const struct guid *broker_instance, const char *service,
+                                         uint16_t service_length)
+{
+    room->frame.header = (struct frame_header){
+        .length = (uint32_t)sizeof room->frame + service_length, .type = FRAME_ROLE_QUERY};
+    room->frame.broker_instance = *broker_instance;
+    room->frame.epoch = 0;
+    memcpy(room->bytes + sizeof room->frame, service, service_length);
+    return &room->frame;
+}
+
+struct frame_message *frame_make_message(union frame_message_room *room, enum frame_type type,
+                                         const char *const names[4], const void *body,
+                                         size_t body_length)
+{
+    room->frame =
+        (struct frame_message){.header = {.type = (uint8_t)type, .hops_left = FRAME_INITIAL_HOPS},
+                               .to_service_length = (uint16_t)strlen(names[0]),
+                               .from_service_length = (uint16_t)strlen(names[1]),
+                               .contract_length = (uint16_t)strlen(names[2]),
+                               .message_type_length = (uint16_t)strlen(names[3])};
+    assert(frame_body_offset(&room->frame) + body_length <= FRAME_MAX_LENGTH);
+    char *end = room->bytes + sizeof room->frame;
+    for (int i = 0; i < 4; i++)
+        end = mempcpy(end, names[i], strlen(names[i]));
+    end = mempcpy(end, body, body_length);
+    room->frame.header.length = (uint32_t)(end - room->bytes);
+    return &room->frame;
+}

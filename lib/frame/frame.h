@@ -127,8 +127,37 @@ static inline enum frame_fault frame_check_message(const struct frame_message *m
     return FRAME_OK;
 }
 
+static inline uint16_t frame_role_service_length(const struct frame_role *role)
+{
+    return (uint16_t)(role->header.length - sizeof *role);
+}
+
 enum frame_fault frame_check_hello(const struct frame_hello *hello);
 enum frame_fault frame_check_role(const struct frame_role *role);
 
 /* The fixed part of a HELLO; the caller sends `database_length` bytes of name after it. */
 struct frame_hello frame_make_hello(uint8_t flags, uint16_t database_length);
+
+/* Room for any ROLE_QUERY or ROLE. */
+union frame_role_room {
+    struct frame_role frame;
+    char bytes[sizeof(struct frame_role) + FRAME_MAX_NAME];
+};
+
+/* A query, which a caller turns into an answer by setting type, flags and epoch. */
+struct frame_role *frame_make_role_query(union frame_role_room *room,
+                                         const struct guid *broker_instance, const char *service,
+                                         uint16_t service_length);
+
+union frame_message_room {
+    struct frame_message frame;
+    char bytes[FRAME_MAX_LENGTH];
+};
+
+/*
+ * A message with all its hops and no other field set. `names` are the to service, from service,
+ * contract and message type. They and the body must fit.
+ */
+struct frame_message *frame_make_message(union frame_message_room *room, enum frame_type type,
+                                         const char *const names[4], const void *body,
+                                         size_t body_length);

@@ -1,6 +1,9 @@
 #include "relay/dispatch.h"
 
+#include <stdatomic.h>
+
 #include "base/text.h"
+#include "relay/hold.h"
 
 static COLD void drop(struct relay *relay, const struct message *message, enum counter reason)
 {
@@ -24,10 +27,25 @@ static enum counter counter_for(enum route_reason reason)
     return counters[reason];
 }
 
-static COLD void delay(struct relay *relay, const struct message *message)
+/* Such a backlog never pauses a sender, so it is treated as a stalled hop's is. */
+static COLD void hold(struct relay *relay, struct backlog *backlog, const struct message *message,
+                      enum urgency urgency)
 {
-    if (!backlog_make_room(&relay->delayed, message) || !backlog_push(&relay->delayed, message))
+    if (backlog)
+        backlog->is_stalled = true;
+    if (!backlog || (urgency != URGENCY_MOVED && !backlog_make_room(backlog, message)) ||
+        !backlog_push(backlog, message))
         drop(relay, message, COUNT_DROP_QUEUE_FULL);
+}
+
+static ALWAYS_INLINE void count_for_route(const struct relay *relay, const struct route *route)
+{
+    const struct relay_policy *policy = &relay->with.policy;
+    _Atomic uint64_t *count =
+        (UNLIKELY(route->is_learned) ? policy->learned_counts : policy->route_counts) +
+        route->index;
+    atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+                          memory_order_relaxed);
 }
 
 static ALWAYS_INLINE void rewrite(struct message *message, const struct route_decision *decision,
@@ -35,6 +53,9 @@ static ALWAYS_INLINE void rewrite(struct message *message, const struct route_de
 {
     struct frame_message *frame = message->frame;
     hop->has_alternatives |= decision->has_alternatives;
+    if (LIKELY(decision->route) && !message->note.is_counted)
+        count_for_route(hop->relay, decision->route);
+    message->note.is_counted = true;
     message->note.hop_spent = decision->outcome == ROUTE_FORWARD;
     frame->header.hops_left = (uint8_t)(frame->header.hops_left - message->note.hop_spent);
     if (decision->broker_instance && guid_is_none(&frame->to_broker_instance)) {
@@ -52,17 +73,20 @@ static void undo_rewrite(struct message *message)
     message->note.hop_spent = message->note.instance_added = false;
 }
 
-static struct route_decision decide(struct relay *relay, const struct message *message)
+struct route_decision dispatch_decide(struct relay *relay, const struct message *message,
+                                      bool already_asked)
 {
-    const struct router *router = relay->with.policy.router;
-    uint16_t origin = message->note.origin;
-    struct route_query query = {0};
-    dispatch_fill_query(&query, message->frame,
-                        origin ? router_database_by_id(router, origin) : NULL);
+    const struct route_database *origin = origins_database(&relay->origins, message->note.origin);
+    /* Its database has left the configuration, and no other table may speak for it. */
+    if (!origin && message->note.origin != ORIGIN_OUTSIDE)
+        return (struct route_decision){.outcome = ROUTE_DROP, .reason = ROUTE_NO_ROUTE};
+
+    struct route_query query = {.already_asked = already_asked};
+    dispatch_fill_query(&query, message->frame, origin);
     if (message_has_expired(message, relay_now(relay)))
         query.time_to_live_ms = 0;
     struct route_decision decision;
-    route_decide(router, &relay->route_context, &query, &decision, 1);
+    route_decide(relay->with.policy.router, &relay->route_context, &query, &decision, 1);
     return decision;
 }
 
@@ -71,35 +95,52 @@ static bool has_next_hop(const struct route_decision *decision)
     return decision->outcome <= ROUTE_DELIVER && !decision->mirror_address;
 }
 
-/* Returns NULL when that settles the message: it is dropped or delayed. */
-static struct hop *find_hop(struct relay *relay, const struct message *message,
-                            const struct route_decision *decision)
+/* Turns the decision into one that has a next hop or drops, or else returns where to wait. */
+static bool must_wait(struct relay *relay, const struct message *message,
+                      struct route_decision *decision, struct backlog **place)
 {
-    if (UNLIKELY(decision->outcome == ROUTE_DROP)) {
+    *place = &relay->delayed;
+    if (decision->outcome == ROUTE_ASK) {
+        if (ask_holds(relay, message, decision, place))
+            return true;
+        *decision = dispatch_decide(relay, message, true);
+    }
+    if (decision->outcome == ROUTE_FORWARD && decision->mirror_address)
+        return !mirror_choose(relay, decision, place);
+    return decision->outcome == ROUTE_DELAY;
+}
+
+/* Returns NULL when that settles the message: it is dropped or held. */
+static struct hop *find_hop(struct relay *relay, const struct message *message,
+                            struct route_decision *decision, enum urgency urgency)
+{
+    struct backlog *place;
+    if (must_wait(relay, message, decision, &place)) {
+        hold(relay, place, message, urgency);
+        return NULL;
+    }
+    if (decision->outcome == ROUTE_DROP) {
         drop(relay, message, counter_for(decision->reason));
         return NULL;
     }
-    if (!has_next_hop(decision)) {
-        delay(relay, message);
-        return NULL;
-    }
-    struct hop *hop = LIKELY(decision->address) ? hop_for(relay, decision->address)
-                                                : hop_for_transport(relay, &decision->transport);
-    if (UNLIKELY(!hop))
+    struct hop *hop = decision->address ? hop_for(relay, decision->address)
+                                        : hop_for_transport(relay, &decision->transport);
+    if (!hop)
         drop(relay, message, COUNT_DROP_TOO_MANY_HOPS);
     return hop;
 }
 
 /* The router knows this forwarder by its IP address. That a name means it too shows only here. */
 static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *message,
-                                           struct route_decision *decision)
+                                           struct route_decision *decision, enum urgency urgency)
 {
-    if (message->note.origin != 0 && decision->outcome == ROUTE_FORWARD && !decision->rerouted) {
+    if (message->note.origin != ORIGIN_OUTSIDE && decision->outcome == ROUTE_FORWARD &&
+        !decision->rerouted) {
         if (decision->broker_instance)
             message->frame->to_broker_instance = *decision->broker_instance;
-        message->note.origin = 0;
-        *decision = decide(relay, message);
-        struct hop *hop = find_hop(relay, message, decision);
+        message->note.origin = ORIGIN_OUTSIDE;
+        *decision = dispatch_decide(relay, message, false);
+        struct hop *hop = find_hop(relay, message, decision, urgency);
         if (!hop || hop->state != HOP_IS_SELF)
             return hop;
     }
@@ -111,17 +152,17 @@ static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *
 static struct hop *place(struct relay *relay, struct message *message,
                          struct route_decision *decision, enum urgency urgency)
 {
-    struct hop *hop = find_hop(relay, message, decision);
+    struct hop *hop = find_hop(relay, message, decision, urgency);
     if (hop && hop->state == HOP_IS_SELF)
-        hop = find_hop_past_self(relay, message, decision);
+        hop = find_hop_past_self(relay, message, decision, urgency);
     if (!hop)
         return NULL;
     enum admission admission = hop_admit(hop, message, urgency);
     if (admission == ADMIT_LATER)
         return hop;
     rewrite(message, decision, hop);
-    /* Time parked is charged now, so that it does not count as time waited for this hop. */
-    if (urgency != URGENCY_MOVED || admission == ADMIT_TO_SEND)
+    /* Time spent elsewhere is charged now, so that it does not count against this hop. */
+    if (admission == ADMIT_TO_SEND || hop != relay->hops.rerouted)
         message_charge(message, relay_now(relay));
     if (admission == ADMIT_TO_SEND)
         hop_send(hop, message);
@@ -133,7 +174,7 @@ static struct hop *place(struct relay *relay, struct message *message,
 struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency)
 {
     struct message copy = *message;
-    struct route_decision decision = decide(relay, message);
+    struct route_decision decision = dispatch_decide(relay, message, false);
     return place(relay, &copy, &decision, urgency);
 }
 
@@ -145,11 +186,10 @@ static bool poses_as_another(const struct sender *sender, const struct frame_mes
 
 static struct message new_message(const struct batch_entry *entry, uint64_t now)
 {
-    const struct route_database *origin = entry->sender->database;
     return (struct message){(struct frame_message *)entry->cut.frame,
                             {.since = (uint32_t)now,
                              .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
-                             .origin = (origin ? origin->id : 0U) & ROUTE_MAX_DATABASES}};
+                             .origin = (unsigned)entry->sender->origin & ORIGIN_MAX}};
 }
 
 /* The common case: nothing stands between the message and its hop's connection. */
@@ -204,15 +244,24 @@ void dispatch_batch(struct relay *relay)
     batch->count = 0;
 }
 
-void dispatch_backlog_again(struct hop *hop)
+void dispatch_again(struct relay *relay, struct backlog *backlog)
 {
-    struct relay *relay = hop->relay;
-    struct message_queue messages = backlog_take_all(&hop->backlog);
-    hop->has_alternatives = false;
+    struct message_queue messages = backlog_take_all(backlog);
     while (!message_queue_is_empty(&messages)) {
         struct message message = message_queue_peek(&messages, relay->scratch);
         undo_rewrite(&message);
         dispatch_one(relay, &message, URGENCY_MOVED);
         message_queue_pop(&messages, &relay->store.chunks);
     }
+}
+
+void dispatch_hop_again(struct hop *hop)
+{
+    struct hop_table *hops = &hop->relay->hops;
+    hop->must_reroute = false;
+    hop->is_outdated = hop->sent_notes.length > 0;
+    hop->has_alternatives &= hop->is_outdated;
+    hops->rerouted = hop;
+    dispatch_again(hop->relay, &hop->backlog);
+    hops->rerouted = NULL;
 }

@@ -10,8 +10,13 @@ void dispatch_batch(struct relay *relay);
 /* Routes a message that has waited. Returns the hop that it must wait for, or NULL if it went. */
 struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency);
 
-/* Routes a hop's backlog anew, in order. */
-void dispatch_backlog_again(struct hop *hop);
+/* Routes a backlog's messages anew, in order. Only between bursts. */
+void dispatch_again(struct relay *relay, struct backlog *backlog);
+void dispatch_hop_again(struct hop *hop);
+
+/* The decision for a message that has waited. */
+struct route_decision dispatch_decide(struct relay *relay, const struct message *message,
+                                      bool already_asked);
 
 /* Where the framer puts the next frame; dispatch_add then makes it part of the batch. */
 static inline struct framer_output *dispatch_next_slot(struct relay *relay)

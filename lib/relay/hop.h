@@ -5,6 +5,7 @@
 #pragma once
 
 #include "relay/relay.h"
+#include "route/address.h"
 
 enum hop_state {
     HOP_IDLE, /* no connection; dials at `due_at` if it is wanted */
@@ -31,13 +32,13 @@ enum admission {
 };
 
 struct hop {
+    struct key_entry entry;
     /* Compared first, to spare comparing the name. NULL, or a pointer into the current router. */
     const struct route_address *known_as;
-    struct hop *next_in_bucket;
     struct relay *relay;
     uint8_t state;         /* enum hop_state */
     bool is_down;          /* since a dial failed, until one succeeds */
-    bool has_alternatives; /* some of its messages may take another hop while it is down */
+    bool has_alternatives; /* some of its messages may have to take another hop */
     bool has_carried;      /* this connection got a message across */
     uint32_t hello_unacknowledged;
     struct list paused_senders;
@@ -50,20 +51,21 @@ struct hop {
     uint64_t wanted_at;
     uint64_t due_at; /* when the present state runs out */
     uint64_t up_at;
+    uint64_t resolved_at;
     uint32_t failures; /* in a row */
     bool is_faulty;    /* it sent something that a next hop may not */
     bool must_reroute;
+    bool is_outdated; /* routes changed while it had messages unacknowledged */
     struct framer framer;
+    char last_error[96];
     const char *close_cause; /* set when this side ends the connection */
     struct timer timer;
-    struct list link;
     struct list restless;
 
-    struct route_address address; /* its host points to `host` */
+    struct route_parsed_address own_copy;
     unsigned candidate_count;
     unsigned next_candidate;
     struct ip_address candidates[RELAY_MAX_ADDRESSES];
-    char host[RELAY_MAX_HOST + 1];
 };
 
 /* hop_table.c */
@@ -81,19 +83,21 @@ struct hop *hop_for(struct relay *relay, const struct route_address *address);
 static inline struct hop *hop_known_as(const struct relay *relay,
                                        const struct route_address *address)
 {
-    struct hop *hop = relay->hops.buckets[address->hash & relay->hops.mask];
+    struct hop *hop = key_table_find(&relay->hops.by_address, address->hash);
     while (hop && UNLIKELY(hop->known_as != address))
-        hop = hop->next_in_bucket;
+        hop = key_table_find_next(&hop->entry);
     return hop;
 }
 
 /* hop_link.c */
 void hop_link_init(struct hop *hop);
-/* Does whatever the hop's state calls for. Only between bursts. */
-void hop_attend(struct hop *hop);
-/* Has hop_attend called at the end of this round. */
+/* Does whatever the state of each stirred hop calls for. Only between bursts. */
+void hop_attend_all(struct relay *relay);
+/* The first part of that alone: routes again the backlogs marked `must_reroute`. */
+void hop_reroute_stirred(struct relay *relay);
+/* Has it attended to by the end of this round. */
 void hop_stir(struct hop *hop);
-/* Has it called soon, and again for as long as messages or senders wait. */
+/* Stirs it soon, and again for as long as messages or senders wait. */
 void hop_watch(struct hop *hop);
 void hop_resolved(struct hop *hop, const struct relay_resolution *resolution);
 /* Resets the connection at once, if there is one. */

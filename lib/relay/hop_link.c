@@ -1,4 +1,6 @@
 /* Keeps a hop's connection up for as long as it is wanted. */
+#include <stdio.h>
+
 #include "relay/dispatch.h"
 
 enum {
@@ -6,6 +8,7 @@ enum {
     FIRST_BACKOFF_MS = 50,
     MAX_BACKOFF_DOUBLINGS = 5,
     RESOLVE_RETRY_MS = 2000,
+    NAME_REFRESH_MS = 10000,
     CLOSE_LIMIT_MS = 5000,
     /* A connection that lasted this long proved the hop alive, even if it carried nothing. */
     PROVEN_AFTER_MS = 1000,
@@ -52,11 +55,11 @@ static void set_down(struct hop *hop, bool is_down, const char *cause)
         return;
     hop->is_down = is_down;
     LOG_LIMITED(&relay->hop_log, relay_now(relay), is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
-                "next hop %s is %s%s", route_address_format(&hop->address).text,
+                "next hop %s is %s%s", route_address_format(&hop->own_copy.address).text,
                 is_down ? "down: " : "up again", cause);
     /* Messages that wait for a hop that is down may have another way now. */
-    LIST_EACH (link, &relay->hops.all) {
-        struct hop *other = CONTAINER_OF(link, struct hop, link);
+    LIST_EACH (link, &relay->hops.by_address.entries) {
+        struct hop *other = KEY_OWNER(link, struct hop);
         if (other->is_down && other->has_alternatives && (other == hop || !is_down)) {
             other->must_reroute = true;
             hop_stir(other);
@@ -73,6 +76,7 @@ static void back_off(struct hop *hop, const char *cause)
     hop->due_at = relay_now(relay) +
                   ((uint64_t)FIRST_BACKOFF_MS << MIN(hop->failures, MAX_BACKOFF_DOUBLINGS));
     hop->failures++;
+    snprintf(hop->last_error, sizeof hop->last_error, "%s", cause);
     set_down(hop, true, cause);
     hop_stir(hop);
 }
@@ -148,6 +152,16 @@ static void peer_finished(struct tcp_conn *conn)
     hop_stir(hop);
 }
 
+static void leave_connection(struct hop *hop)
+{
+    hop->must_reroute |= hop->is_outdated;
+    hop->is_outdated = false;
+    hop_requeue(hop);
+    framer_reset(&hop->framer, &hop->relay->frame_buffers);
+    hop->state = HOP_IDLE;
+    hop->due_at = relay_now(hop->relay);
+}
+
 static void ended(struct tcp_conn *conn, enum tcp_end end)
 {
     struct hop *hop = hop_of(conn);
@@ -156,10 +170,7 @@ static void ended(struct tcp_conn *conn, enum tcp_end end)
     bool was_dialling = hop->state == HOP_DIALLING;
     bool was_sound = !was_dialling && !hop->is_faulty && end != TCP_END_TIMED_OUT &&
                      (hop->has_carried || now - hop->up_at >= PROVEN_AFTER_MS);
-    hop_requeue(hop);
-    framer_reset(&hop->framer, &hop->relay->frame_buffers);
-    hop->state = HOP_IDLE;
-    hop->due_at = now;
+    leave_connection(hop);
     if (was_sound)
         hop->failures = 0;
     else if (!was_dialling || hop->next_candidate == hop->candidate_count)
@@ -180,10 +191,11 @@ static void dial_next_candidate(struct hop *hop)
     struct relay *relay = hop->relay;
     while (hop->next_candidate < hop->candidate_count) {
         struct ip_endpoint remote = {hop->candidates[hop->next_candidate++],
-                                     hop->address.endpoint.port};
+                                     hop->own_copy.address.endpoint.port};
         if (ip_endpoint_equal(&remote, &relay->with.policy.endpoint)) {
             hop->state = HOP_IS_SELF;
             hop->must_reroute = true;
+            hop_stir(hop);
             hop->due_at = relay_now(relay) + FORGET_AFTER_MS;
             hop->candidate_count = hop->next_candidate = 0;
             return;
@@ -199,24 +211,47 @@ static void dial_next_candidate(struct hop *hop)
     back_off(hop, "no port leads to its address; it needs a subnet or gateway");
 }
 
+static bool has_name(const struct hop *hop)
+{
+    return ip_is_none(&hop->own_copy.address.endpoint.address);
+}
+
+static void ask_for_addresses(struct hop *hop)
+{
+    struct relay_request request = {.kind = RELAY_RESOLVE};
+    memcpy(request.host, hop->own_copy.host, sizeof hop->own_copy.host);
+    relay_ask(hop->relay, &request);
+    hop->resolved_at = relay_now(hop->relay);
+}
+
 static void dial(struct hop *hop)
 {
     struct relay *relay = hop->relay;
-    if (hop->candidate_count == 0 && !ip_is_none(&hop->address.endpoint.address))
-        hop->candidates[hop->candidate_count++] = hop->address.endpoint.address;
+    if (hop->candidate_count == 0 && !has_name(hop))
+        hop->candidates[hop->candidate_count++] = hop->own_copy.address.endpoint.address;
     if (hop->candidate_count > 0) {
         dial_next_candidate(hop);
         return;
     }
-    struct relay_request request = {.kind = RELAY_RESOLVE};
-    memcpy(request.host, hop->host, sizeof request.host);
-    relay->with.ask(relay->with.owner, &request);
+    ask_for_addresses(hop);
     hop->state = HOP_RESOLVING;
     hop->due_at = relay_now(relay) + RESOLVE_RETRY_MS;
 }
 
+static bool has_moved(const struct hop *hop, const struct relay_resolution *resolution)
+{
+    for (unsigned i = 0; i < resolution->address_count; i++)
+        if (ip_equal(&resolution->addresses[i], &hop->conn.flow.key.remote))
+            return false;
+    return resolution->address_count > 0;
+}
+
 void hop_resolved(struct hop *hop, const struct relay_resolution *resolution)
 {
+    if (hop->state == HOP_UP && has_moved(hop, resolution))
+        close_with(hop, "its name has another address now");
+    if (hop->state != HOP_RESOLVING)
+        return;
     if (resolution->address_count == 0) {
         back_off(hop, resolution->failure);
         return;
@@ -238,9 +273,7 @@ void hop_hang_up(struct hop *hop)
     if (!has_connection(hop))
         return;
     tcp_discard(&hop->conn);
-    hop_requeue(hop);
-    framer_reset(&hop->framer, &hop->relay->frame_buffers);
-    hop->state = HOP_IDLE;
+    leave_connection(hop);
 }
 
 static bool is_wanted(const struct hop *hop)
@@ -263,18 +296,20 @@ static void tend_connection(struct hop *hop)
             tcp_abort(&hop->conn);
     } else if (relay->phase == RELAY_CLOSING_HOPS && hop_is_idle(hop)) {
         close_with(hop, "this forwarder is stopping");
+    } else if (has_name(hop)) {
+        if (relay_now(relay) >= hop->resolved_at + NAME_REFRESH_MS)
+            ask_for_addresses(hop);
+        wake_by(hop, hop->resolved_at + NAME_REFRESH_MS);
     }
 }
 
-void hop_attend(struct hop *hop)
+static void attend(struct hop *hop)
 {
     hop->relay->hops.attended = hop;
+    if (hop->must_reroute)
+        dispatch_hop_again(hop);
     hop_send_backlog(hop);
     tend_connection(hop);
-    if (hop->must_reroute) {
-        hop->must_reroute = false;
-        dispatch_backlog_again(hop);
-    }
     hop_note_stall(hop);
     pause_resume_senders(hop);
     hop->relay->hops.attended = NULL;
@@ -287,4 +322,23 @@ void hop_attend(struct hop *hop)
         wake_by(hop, hop->due_at);
     if (hop->backlog.bytes > 0 || !list_is_empty(&hop->paused_senders))
         hop_watch(hop);
+}
+
+void hop_reroute_stirred(struct relay *relay)
+{
+    struct list *restless = &relay->hops.restless;
+    for (struct list *link = restless->next; link != restless; link = link->next) {
+        relay->hops.attended = CONTAINER_OF(link, struct hop, restless);
+        if (relay->hops.attended->must_reroute)
+            dispatch_hop_again(relay->hops.attended);
+    }
+    relay->hops.attended = NULL;
+}
+
+void hop_attend_all(struct relay *relay)
+{
+    /* Backlogs move before any paused sender goes on, whose messages are the later ones. */
+    hop_reroute_stirred(relay);
+    for (struct list *link; (link = list_take(&relay->hops.restless));)
+        attend(CONTAINER_OF(link, struct hop, restless));
 }

@@ -7,36 +7,24 @@ enum {
 
 void hop_table_init(struct hop_table *table, struct arena *arena, uint32_t capacity)
 {
-    uint32_t bucket_count = 1024;
-    while (bucket_count < 4 * capacity)
-        bucket_count *= 2;
     pool_init(&table->pool, arena, sizeof(struct hop), capacity);
-    table->buckets = arena_reserve(arena, bucket_count * sizeof(struct hop *));
-    table->mask = bucket_count - 1;
-    list_init(&table->all);
+    key_table_init(&table->by_address, arena, capacity);
     list_init(&table->restless);
-}
-
-static struct hop **link_to(struct hop_table *table, const struct route_address *address)
-{
-    struct hop **link = &table->buckets[address->hash & table->mask];
-    while (*link && ((*link)->address.hash != address->hash ||
-                     (*link)->address.endpoint.port != address->endpoint.port ||
-                     strcmp((*link)->host, address->host) != 0))
-        link = &(*link)->next_in_bucket;
-    return link;
 }
 
 static struct hop *hop_find(struct relay *relay, const struct route_address *address)
 {
-    return *link_to(&relay->hops, address);
+    struct hop *hop = key_table_find(&relay->hops.by_address, address->hash);
+    while (hop && (hop->own_copy.address.endpoint.port != address->endpoint.port ||
+                   strcmp(hop->own_copy.host, address->host) != 0))
+        hop = key_table_find_next(&hop->entry);
+    return hop;
 }
 
 void hop_free(struct hop *hop)
 {
     struct hop_table *table = &hop->relay->hops;
-    *link_to(table, &hop->address) = hop->next_in_bucket;
-    list_remove(&hop->link);
+    key_table_remove(&table->by_address, &hop->entry);
     list_remove(&hop->restless);
     timer_cancel(&hop->timer);
     pool_put(&table->pool, hop);
@@ -45,9 +33,8 @@ void hop_free(struct hop *hop)
 static void evict_an_idle_hop(struct hop_table *table)
 {
     for (int look = 0; look < EVICTION_LOOKS; look++) {
-        struct hop *hop = CONTAINER_OF(list_take(&table->all), struct hop, link);
-        list_append(&table->all, &hop->link);
-        if (hop_is_idle(hop) && hop != table->attended) {
+        struct hop *hop = CONTAINER_OF(key_table_rotate(&table->by_address), struct hop, entry);
+        if (hop_is_idle(hop) && hop != table->attended && hop != table->rerouted) {
             hop_hang_up(hop);
             hop_free(hop);
             return;
@@ -67,14 +54,12 @@ static struct hop *hop_find_or_add(struct relay *relay, const struct route_addre
     if (!hop)
         return NULL;
 
-    *hop = (struct hop){.relay = relay, .address = *address, .wanted_at = relay_now(relay)};
-    memcpy(hop->host, address->host, strnlen(address->host, RELAY_MAX_HOST));
-    hop->address.host = hop->host;
+    *hop = (struct hop){.relay = relay, .wanted_at = relay_now(relay)};
+    route_address_copy(&hop->own_copy, address);
     list_init(&hop->paused_senders);
     backlog_init(&hop->backlog, &relay->store);
     hop_link_init(hop);
-    *link_to(table, address) = hop;
-    list_append(&table->all, &hop->link);
+    key_table_add(&table->by_address, &hop->entry, address->hash);
     return hop;
 }
 

@@ -1,15 +1,19 @@
 relay = declare_dependency(
-  dependencies: [frame, route, tcp],
+  dependencies: [frame, role, route, tcp],
   link_with: static_library('relay',
     files(
+      'ask.c',
       'backlog.c',
       'dispatch.c',
       'framer.c',
       'hop_link.c',
       'hop_queue.c',
       'hop_table.c',
+      'mirror.c',
+      'origin.c',
       'pause.c',
+      'policy.c',
       'relay.c',
       'sender.c',
     ),
-    dependencies: [frame, route, tcp]))
+    dependencies: [frame, role, route, tcp, xxhash]))

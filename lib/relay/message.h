@@ -12,10 +12,11 @@ enum {
 struct message_note {
     uint32_t since; /* the worker's clock, cut to 32 bits, up to which time to live is charged */
     uint32_t length : 17;
-    uint32_t origin : 12; /* a database's id, or 0 for outside */
+    uint32_t origin : 12; /* see relay/origin.h */
     /* What was done to the frame, so that it can be undone to route it again. */
     uint32_t hop_spent : 1;
     uint32_t instance_added : 1;
+    uint32_t is_counted : 1; /* for its route */
 };
 
 struct message {

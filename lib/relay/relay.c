@@ -1,6 +1,7 @@
 #include "relay/relay.h"
 
 #include "relay/dispatch.h"
+#include "relay/hold.h"
 
 enum {
     REASSEMBLY_BYTES = 16 << 20,
@@ -16,7 +17,8 @@ void relay_init(struct relay *relay, struct arena *arena, const struct relay_set
     store_init(&relay->store, arena, settings->max_waiting_bytes,
                MAX_HALF_OPEN + settings->max_hops, settings->timers, settings->counters);
     backlog_init(&relay->delayed, &relay->store);
-    relay->delayed.is_stalled = true;
+    ask_table_init(relay, arena);
+    mirror_table_init(relay, arena);
     hop_table_init(&relay->hops, arena, settings->max_hops);
     pool_init(&relay->sender_pool, arena, sizeof(struct sender), settings->max_connections);
     list_init(&relay->senders);
@@ -48,22 +50,16 @@ void relay_end_round(struct relay *relay)
     relay->tcp.receive_window = pause_receive_window(relay);
     /* A connection that ends in the flush stirs its hop, which must act before the next burst. */
     do {
-        for (struct list *link; (link = list_take(&relay->hops.restless));)
-            hop_attend(CONTAINER_OF(link, struct hop, restless));
+        hop_attend_all(relay);
         tcp_flush(&relay->tcp);
     } while (!list_is_empty(&relay->hops.restless));
 }
 
-void relay_set_date(struct relay *relay, int64_t now)
-{
-    relay->route_context.now = now;
-}
-
 void relay_resolved(struct relay *relay, const struct relay_resolution *resolution)
 {
-    LIST_EACH (link, &relay->hops.all) {
-        struct hop *hop = CONTAINER_OF(link, struct hop, link);
-        if (hop->state == HOP_RESOLVING && strcmp(hop->host, resolution->host) == 0)
+    LIST_EACH (link, &relay->hops.by_address.entries) {
+        struct hop *hop = KEY_OWNER(link, struct hop);
+        if (strcmp(hop->own_copy.host, resolution->host) == 0)
             hop_resolved(hop, resolution);
     }
 }
@@ -75,8 +71,8 @@ void relay_measure(struct relay *relay)
     gauges[COUNT_WAITING_BYTES] = relay->parked_bytes + store_bytes(&relay->store);
     gauges[COUNT_CONNECTIONS_OPEN] = pool_in_use(&relay->sender_pool) - relay->tcp.half_open;
     gauges[COUNT_HOPS_UP] = gauges[COUNT_HOPS_DOWN] = 0;
-    LIST_EACH (link, &relay->hops.all) {
-        const struct hop *hop = CONTAINER_OF(link, struct hop, link);
+    LIST_EACH (link, &relay->hops.by_address.entries) {
+        const struct hop *hop = KEY_OWNER(link, struct hop);
         gauges[COUNT_MESSAGES_WAITING] += message_notes_count(&hop->sent_notes);
         gauges[COUNT_HOPS_UP] += hop->state == HOP_UP;
         gauges[COUNT_HOPS_DOWN] += hop->is_down;
@@ -101,8 +97,8 @@ static void look_at_senders(struct timer *timer)
     }
     for_each_sender(relay, tcp_abort);
     relay->phase = RELAY_CLOSING_HOPS;
-    LIST_EACH (link, &relay->hops.all)
-        hop_stir(CONTAINER_OF(link, struct hop, link));
+    LIST_EACH (link, &relay->hops.by_address.entries)
+        hop_stir(KEY_OWNER(link, struct hop));
 }
 
 void relay_drain(struct relay *relay, uint32_t grace_ms)
@@ -120,10 +116,11 @@ void relay_drain(struct relay *relay, uint32_t grace_ms)
 
 bool relay_is_drained(const struct relay *relay)
 {
-    if (relay->phase != RELAY_CLOSING_HOPS || relay->parked_messages > 0)
+    if (relay->phase != RELAY_CLOSING_HOPS || relay->parked_messages > 0 ||
+        relay->store.backlog_bytes > relay->delayed.bytes)
         return false;
-    LIST_EACH (link, &relay->hops.all) {
-        const struct hop *hop = CONTAINER_OF(link, struct hop, link);
+    LIST_EACH (link, &relay->hops.by_address.entries) {
+        const struct hop *hop = KEY_OWNER(link, struct hop);
         bool awaits_ack_of_fin =
             hop->state == HOP_CLOSING && hop->conn.state != TCP_STATE_FIN_WAIT_2;
         if (hop_has_messages(hop) || hop->state == HOP_UP || awaits_ack_of_fin)
@@ -135,8 +132,8 @@ bool relay_is_drained(const struct relay *relay)
 void relay_abort(struct relay *relay)
 {
     for_each_sender(relay, tcp_abort);
-    LIST_EACH (link, &relay->hops.all) {
-        struct hop *hop = CONTAINER_OF(link, struct hop, link);
+    LIST_EACH (link, &relay->hops.by_address.entries) {
+        struct hop *hop = KEY_OWNER(link, struct hop);
         /* A reset could make the peer discard messages that it has acknowledged and not read. */
         if (hop->state != HOP_CLOSING || hop->conn.state != TCP_STATE_FIN_WAIT_2)
             hop_hang_up(hop);

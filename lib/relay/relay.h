@@ -7,13 +7,19 @@
 #include "base/log.h"
 #include "relay/backlog.h"
 #include "relay/framer.h"
+#include "relay/origin.h"
 #include "relay/request.h"
+#include "role/principals.h"
 #include "route/decide.h"
 #include "tcp/tcp.h"
 
 /* What the configuration says of who may connect and where messages go. */
 struct relay_policy {
     const struct router *router;
+    const struct router *learned; /* or NULL */
+    /* Messages for each route, by its index. Only this worker writes them. */
+    _Atomic uint64_t *route_counts;
+    _Atomic uint64_t *learned_counts;
     struct ip_endpoint endpoint;
     const struct ip_prefix_list *allow;
 };
@@ -29,6 +35,7 @@ struct relay_settings {
     struct flow_table *flows;
     struct timer_wheel *timers;
     struct counters *counters;
+    struct principals *principals;
     struct tcp_secret secret;
     /* Passes a request to the control core. It may be lost, and is repeated if so. */
     void (*ask)(void *owner, const struct relay_request *request);
@@ -47,11 +54,17 @@ struct batch {
 
 struct hop_table {
     struct pool pool;
-    struct hop **buckets;
-    uint32_t mask;
-    struct list all;
+    struct key_table by_address;
     struct list restless; /* to be attended to at the end of the round */
+    struct hop *rerouted; /* its backlog is being routed again */
     struct hop *attended; /* in use further up the stack, so not to be evicted */
+};
+
+/* Holds of one kind, each a backlog of messages that wait for the same news. */
+struct hold_table {
+    struct pool pool;
+    struct key_table by_key;
+    struct hold *in_use; /* further up the stack, so not to be evicted */
 };
 
 enum relay_phase {
@@ -76,7 +89,13 @@ struct relay {
     uint64_t parked_messages;
     uint64_t parked_bytes;
 
-    struct backlog delayed; /* messages that have no next hop yet */
+    struct origins origins;
+    struct backlog delayed;    /* messages from databases that no route takes */
+    struct hold_table asks;    /* by table and service */
+    struct hold_table mirrors; /* by partners */
+    uint64_t ask_seed;
+    int64_t next_expiry;   /* of a route */
+    uint64_t next_reroute; /* keeps a stream of expiries from taking all the time */
 
     enum relay_phase phase;
     struct timer drain_timer;
@@ -99,6 +118,27 @@ void relay_end_burst(struct relay *relay);
 /* Dials, moves backlogs, resumes senders, and sends all that is owed. */
 void relay_end_round(struct relay *relay);
 
+/*
+ * Takes a new policy, and keeps no pointer into the old one. Senders that it no longer allows are
+ * cut off, and whatever waits is routed again.
+ */
+void relay_set_policy(struct relay *relay, const struct relay_policy *policy);
+
+/* The same when only the learned routes differ. */
+void relay_set_learned(struct relay *relay, const struct relay_policy *policy, bool has_lost_any);
+
+/* The request for a service's route has ended, so its messages go on. */
+void relay_request_ended(struct relay *relay, const struct route_database *table,
+                         const char *service, size_t service_length);
+
+/* After principals_change has had all of them. */
+void relay_principals_changed(struct relay *relay, const struct principal_change *changes,
+                              size_t count);
+
+/* Sends a ROLE frame, if there is one, to a sender. False if this worker has no such sender. */
+bool relay_tell_sender(struct relay *relay, const struct flow_key *key,
+                       const struct frame_role *role);
+
 /* Seconds since 1970, by which routes expire. */
 void relay_set_date(struct relay *relay, int64_t now);
 
@@ -117,6 +157,11 @@ void relay_abort(struct relay *relay);
 static inline uint64_t relay_now(const struct relay *relay)
 {
     return relay->with.timers->now;
+}
+
+static inline void relay_ask(struct relay *relay, const struct relay_request *request)
+{
+    relay->with.ask(relay->with.owner, request);
 }
 
 static inline void relay_count(struct relay *relay, enum counter counter)

@@ -1,7 +1,10 @@
-/* What a worker asks of the control core, and the answers. Plain values, for any thread. */
+/* What a worker asks of the control core, and the answers. Any thread. Pointers lead into the
+ * router that the worker had; the control core takes all requests before it frees one. */
 #pragma once
 
-#include "base/address.h"
+#include "frame/frame.h"
+#include "net/flow.h"
+#include "route/router.h"
 
 enum {
     RELAY_MAX_HOST = 255,
@@ -11,11 +14,23 @@ enum {
 enum relay_request_kind {
     /* Sent before each round of dials to a name. The last good answer may be given at once. */
     RELAY_RESOLVE,
+    RELAY_WATCH_PRINCIPAL, /* of `route`, whose partners have `key` */
+    RELAY_FIND_ROUTE,      /* for `service`, in `table` */
+    RELAY_ANSWER_ROLE,     /* to `asker`, about `broker_instance` and `service` */
 };
 
 struct relay_request {
     enum relay_request_kind kind;
-    char host[RELAY_MAX_HOST + 1];
+    uint64_t key;
+    const struct route *route;
+    const struct route_database *table;
+    struct flow_key asker;
+    struct guid broker_instance;
+    uint16_t service_length;
+    union {
+        char host[RELAY_MAX_HOST + 1];
+        char service[FRAME_MAX_NAME];
+    };
 };
 
 struct relay_resolution {

@@ -9,6 +9,7 @@ enum {
     FRAME_LIMIT_MS = 30000,
     /* How long a dismissed peer has to close its side. */
     LINGER_MS = 5000,
+    MAX_UNREAD_ANSWERS = 1 << 20, /* bytes */
 };
 
 static struct sender *sender_of(struct tcp_conn *conn)
@@ -35,6 +36,16 @@ static COLD void dismiss(struct sender *sender, enum counter reason, const char 
     timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + LINGER_MS);
 }
 
+static const char *database_fault(const struct sender *sender,
+                                  const struct route_database *database)
+{
+    if (!database)
+        return "which is not configured";
+    return ip_prefix_list_contains(&database->allow, &sender->conn.flow.key.remote)
+               ? NULL
+               : "whose allow list does not have it";
+}
+
 static void take_hello(struct sender *sender, const struct frame_hello *hello)
 {
     if (hello->database_length == 0)
@@ -42,23 +53,63 @@ static void take_hello(struct sender *sender, const struct frame_hello *hello)
     const char *name = (const char *)(hello + 1);
     const struct route_database *database = router_find_database(
         sender_relay(sender)->with.policy.router, name, hello->database_length);
-    if (database && ip_prefix_list_contains(&database->allow, &sender->conn.flow.key.remote)) {
+    const char *fault = database_fault(sender, database);
+    if (!fault) {
+        sender->origin = origins_enter(&sender_relay(sender)->origins, database);
         sender->database = database;
         return;
     }
     struct error cause;
     error_set(&cause, "it speaks as database \"%s\", %s",
-              text_escape(name, hello->database_length).text,
-              database ? "whose allow list does not have it" : "which is not configured");
+              text_escape(name, hello->database_length).text, fault);
     dismiss(sender, COUNT_CLOSED_WRONG_DATABASE, cause.text);
 }
 
-/* A ROLE_QUERY goes unanswered, which never makes this forwarder a principal. */
+void sender_review(struct sender *sender)
+{
+    struct relay *relay = sender_relay(sender);
+    const struct flow_key *key = &sender->conn.flow.key;
+    struct ip_endpoint dialled = flow_local(key);
+    sender->database = origins_database(&relay->origins, sender->origin);
+    if (sender->is_dismissed || sender->conn.state == TCP_STATE_CLOSED)
+        return;
+    if (!ip_endpoint_equal(&dialled, &relay->with.policy.endpoint) ||
+        !ip_prefix_list_contains(relay->with.policy.allow, &key->remote) ||
+        (sender->origin != ORIGIN_OUTSIDE && database_fault(sender, sender->database)))
+        dismiss(sender, COUNT_CLOSED_BY_RELOAD, "the configuration no longer allows it");
+}
+
+static void pass_on_role_query(struct sender *sender, const struct frame_role *query)
+{
+    struct relay_request request = {.kind = RELAY_ANSWER_ROLE,
+                                    .asker = sender->conn.flow.key,
+                                    .broker_instance = query->broker_instance,
+                                    .service_length = frame_role_service_length(query)};
+    memcpy(request.service, query->service, request.service_length);
+    relay_ask(sender_relay(sender), &request);
+}
+
+bool relay_tell_sender(struct relay *relay, const struct flow_key *key,
+                       const struct frame_role *role)
+{
+    struct flow_entry *flow = flow_find(relay->with.flows, key);
+    struct tcp_conn *conn = flow && flow->kind == FLOW_TCP ? (struct tcp_conn *)flow : NULL;
+    if (!conn || conn->handler != sender_listener.handler || conn->state != TCP_STATE_ESTABLISHED)
+        return false;
+    /* A peer that misses one answer must not go on believing the last. */
+    if (role && (conn->send_queue.length > MAX_UNREAD_ANSWERS ||
+                 !tcp_write(conn, role, role->header.length)))
+        tcp_abort(conn);
+    return true;
+}
+
 static COLD void take_other_frame(struct sender *sender, const struct framer_output *cut)
 {
     if (cut->frame->type == FRAME_HELLO)
         take_hello(sender, (const struct frame_hello *)cut->frame);
-    else if (cut->frame->type == FRAME_ROLE)
+    else if (cut->frame->type == FRAME_ROLE_QUERY)
+        pass_on_role_query(sender, (const struct frame_role *)cut->frame);
+    else
         dismiss(sender, COUNT_CLOSED_MALFORMED, frame_fault_text(FRAME_OUT_OF_PLACE));
     framer_release(cut);
 }

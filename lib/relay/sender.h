@@ -8,6 +8,7 @@ struct hop;
 struct sender {
     struct framer framer;
     const struct route_database *database; /* that it speaks as, or NULL */
+    uint16_t origin;
     bool is_paused;
     bool is_dismissed; /* nothing more is taken from it */
     bool has_ended;
@@ -29,6 +30,8 @@ static inline struct relay *sender_relay(const struct sender *sender)
 
 /* sender.c */
 extern const struct tcp_listener sender_listener;
+/* Closes it if the policy no longer allows it. Call after origins_carry_over. */
+void sender_review(struct sender *sender);
 /* Frees a sender whose connection has ended, once nothing of it is parked. */
 void sender_free_if_done(struct sender *sender);
 

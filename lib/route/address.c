@@ -116,3 +116,10 @@ struct route_address_text route_address_format(const struct route_address *addre
              v6 ? "]" : "", address->endpoint.port);
     return result;
 }
+
+void route_address_copy(struct route_parsed_address *copy, const struct route_address *address)
+{
+    *copy = (struct route_parsed_address){.address = *address};
+    memcpy(copy->host, address->host, strnlen(address->host, ROUTE_MAX_HOST));
+    copy->address.host = copy->host;
+}

@@ -20,3 +20,6 @@ const char *route_address_read_host(const char *text, size_t length, uint16_t de
 /* The same for tcp://host[:port]. */
 const char *route_address_read(const char *text, size_t length,
                                struct route_parsed_address *parsed);
+
+/* For keeping an address beyond the life of its router. */
+void route_address_copy(struct route_parsed_address *copy, const struct route_address *address);

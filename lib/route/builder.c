@@ -1,5 +1,6 @@
 #include "route/builder.h"
 
+#include <stdlib.h>
 #include <strings.h>
 
 #include "base/text.h"
@@ -55,8 +56,8 @@ static bool copy_prefixes(struct router *router, struct ip_prefix_list *copy,
 
 static struct route_address *enter_address(struct router *router, const struct route_address *like)
 {
-    struct route_address *address = table_find_address(router, like);
-    if (address)
+    struct route_address *address = router->base ? table_find_address(router->base, like) : NULL;
+    if (address || (address = table_find_address(router, like)))
         return address;
     address = region_alloc(&router->region, sizeof *address, alignof(struct route_address));
     if (!address)
@@ -168,6 +169,20 @@ struct router *router_create(struct error *error)
     if (router && create_table(router, "msdb"))
         return router;
     router_free(router);
+    return out_of_memory(error);
+}
+
+struct router *router_create_overlay(const struct router *base, struct error *error)
+{
+    struct router *overlay = table_create_router();
+    bool is_made = overlay;
+    for (uint16_t id = 1; is_made && id <= base->table_count; id++)
+        is_made = create_table(overlay, base->tables[id]->database.name);
+    if (is_made) {
+        overlay->base = base;
+        return overlay;
+    }
+    router_free(overlay);
     return out_of_memory(error);
 }
 
@@ -288,7 +303,7 @@ static bool check_service(const struct route_definition *definition, const struc
 static bool parse_route(struct router *router, const struct route_definition *definition,
                         struct route *route, struct error *error)
 {
-    const struct route *namesake = table_find_route(router, route->database_id, definition->name);
+    const struct route *namesake = router_find_route(router, route->database_id, definition->name);
     if (namesake)
         return error_set(error, "the name is used twice in this table, first at %s:%u",
                          router_source(router, namesake), namesake->line);
@@ -333,6 +348,7 @@ bool router_add_route(struct router *router, const struct route_database *databa
         .index = (uint32_t)router->route_count,
         .line = definition->line,
         .database_id = database->id,
+        .is_learned = router->base,
     };
     if (!parse_route(router, definition, route, error))
         return error_prefix(error, "route \"%s\"", text_escape_string(definition->name).text);
@@ -340,7 +356,8 @@ bool router_add_route(struct router *router, const struct route_database *databa
     const struct route **list = enter_list(router, definition->service, route);
     router->routes =
         region_grow_array(&router->region, router->routes, router->route_count, sizeof(void *));
-    if (!route->name || !list || !router->routes || !index_add(&router->route_names, route))
+    if (!route->name || !list || !router->routes ||
+        (!router->base && !index_add(&router->route_names, route)))
         return out_of_memory(error);
     router->routes[router->route_count++] = route;
     route->next = *list;
@@ -362,6 +379,33 @@ const struct route_address *router_add_sql_server(struct router *router, const c
     return server;
 }
 
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
+}
+
+static bool list_expiries(struct router *router)
+{
+    for (size_t i = 0; i < router->route_count; i++) {
+        if (router->routes[i]->expires == ROUTE_NEVER_EXPIRES)
+            continue;
+        router->expiries = region_grow_array(&router->region, router->expiries,
+                                             router->expiry_count, sizeof *router->expiries);
+        if (!router->expiries)
+            return false;
+        router->expiries[router->expiry_count++] = router->routes[i]->expires;
+    }
+    if (router->expiries)
+        qsort(router->expiries, router->expiry_count, sizeof *router->expiries, compare_times);
+    return true;
+}
+
+bool router_finish_overlay(struct router *overlay, struct error *error)
+{
+    return list_expiries(overlay) || out_of_memory(error);
+}
+
 bool router_finish(struct router *router, const struct route_policy *policy, int64_t now,
                    struct error *error)
 {
@@ -376,7 +420,8 @@ bool router_finish(struct router *router, const struct route_policy *policy, int
             return out_of_memory(error);
         own->is_own_endpoint = true;
     }
-    index_free(&router->route_names);
+    if (!list_expiries(router))
+        return out_of_memory(error);
     shortcuts_build(router, now);
     return true;
 }

@@ -58,5 +58,12 @@ const struct route_address *router_add_sql_server(struct router *router, const c
 bool router_finish(struct router *router, const struct route_policy *policy, int64_t now,
                    struct error *error);
 
+/*
+ * A router for learned routes, small enough to build anew for each change. It has the tables of
+ * `base`, which must outlive it, and takes only routes, whose names need not differ.
+ */
+struct router *router_create_overlay(const struct router *base, struct error *error);
+bool router_finish_overlay(struct router *overlay, struct error *error);
+
 /* The rule for service names, wherever one is typed. */
 bool route_check_service_name(const char *service, struct error *error);

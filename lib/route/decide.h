@@ -51,6 +51,7 @@ struct route_context {
     /* Asked only where a hop that is down may be skipped. NULL means that all are up. */
     bool (*is_down)(void *owner, const struct route_address *address);
     void *owner;
+    const struct router *learned; /* an overlay that stands in for step 4 where it can; or NULL */
 };
 
 /*

@@ -174,15 +174,15 @@ const struct route_database *table_find_database_by_instance(const struct router
     return NULL;
 }
 
-const struct route *table_find_route(const struct router *router, uint16_t table_id,
-                                     const char *name)
+const struct route *router_find_route(const struct router *router, uint16_t database_id,
+                                      const char *name)
 {
     struct folded_name folded;
     fold(name, strlen(name), &folded);
     struct index_cursor cursor =
-        index_search(&router->route_names, hash_folded(&folded, table_id, &router->secret));
+        index_search(&router->route_names, hash_folded(&folded, database_id, &router->secret));
     for (const struct route *route; (route = index_next(&cursor));)
-        if (route->database_id == table_id && is_named(&folded, route->name))
+        if (route->database_id == database_id && is_named(&folded, route->name))
             return route;
     return NULL;
 }
@@ -218,6 +218,31 @@ size_t router_route_count(const struct router *router)
 const struct route *router_route(const struct router *router, size_t index)
 {
     return router->routes[index];
+}
+
+const struct route *router_first_alike(const struct router *router, const struct route *route)
+{
+    if (!route->service)
+        return router->tables[route->database_id]->wildcard->lists->routes;
+    const struct route_service *service =
+        table_find_service(router, route->database_id, route->service, route->service_length,
+                           table_hash_name(route->service, route->service_length, &router->secret));
+    if (guid_is_none(&route->broker_instance))
+        return service->lists->routes;
+    return table_find_instance(router, service, &route->broker_instance)->routes;
+}
+
+int64_t router_next_expiry(const struct router *router, int64_t now)
+{
+    size_t low = 0;
+    for (size_t high = router->expiry_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (router->expiries[middle] <= now)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < router->expiry_count ? router->expiries[low] : ROUTE_NEVER_EXPIRES;
 }
 
 const char *router_source(const struct router *router, const struct route *route)

@@ -55,7 +55,8 @@ struct route {
     uint16_t source; /* see router_source() */
     uint16_t service_length;
     uint16_t database_id;
-    uint8_t kind; /* enum route_kind */
+    uint8_t kind;    /* enum route_kind */
+    bool is_learned; /* it belongs to an overlay */
 };
 
 struct route_database {
@@ -87,6 +88,16 @@ uint16_t router_database_count(const struct router *router);
 
 size_t router_route_count(const struct router *router);
 const struct route *router_route(const struct router *router, size_t index);
+
+/* Ignores case. NULL if there is none. Not for an overlay. */
+const struct route *router_find_route(const struct router *router, uint16_t database_id,
+                                      const char *name);
+
+/* The first of the routes that match the same messages as this one; `next` leads to the others. */
+const struct route *router_first_alike(const struct router *router, const struct route *route);
+
+/* The first second after `now` in which a route expires, or ROUTE_NEVER_EXPIRES. */
+int64_t router_next_expiry(const struct router *router, int64_t now);
 
 /* The file that a route came from. */
 const char *router_source(const struct router *router, const struct route *route);

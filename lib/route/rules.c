@@ -275,6 +275,25 @@ static const struct route *match_by_name(struct walk *walk, struct route_decisio
     return instance->routes;
 }
 
+/* Steps 1 to 3 again, among the routes that the configuration service has supplied. */
+static const struct route *match_learned(struct walk *walk, struct route_decision *decision)
+{
+    const struct router *learned = walk->context->learned;
+    walk->reliance.on_message = true;
+    if (!learned)
+        return NULL;
+    const struct router *router = walk->router;
+    const struct route_service *service = walk->service;
+    walk->router = learned;
+    walk->service = table_find_service(
+        learned, walk->table->database.id, walk->query.service, walk->query.service_length,
+        table_hash_name(walk->query.service, walk->query.service_length, &learned->secret));
+    const struct route *routes = walk->service ? match_by_name(walk, decision) : NULL;
+    walk->router = router;
+    walk->service = service;
+    return routes;
+}
+
 /* Sets the step. Steps 0, 6 and 7 have no routes. */
 static const struct route *match(struct walk *walk, struct route_decision *decision)
 {
@@ -286,9 +305,13 @@ static const struct route *match(struct walk *walk, struct route_decision *decis
     if (walk->service && (routes = match_by_name(walk, decision)))
         return routes;
 
-    decision->step = 4;
-    if (configuration && !walk->query.already_asked && if_live(walk, configuration->lists->routes))
-        return configuration->lists->routes;
+    if (configuration && if_live(walk, configuration->lists->routes)) {
+        if ((routes = match_learned(walk, decision)))
+            return routes;
+        decision->step = 4;
+        if (!walk->query.already_asked)
+            return configuration->lists->routes;
+    }
 
     decision->step = 5;
     if (if_live(walk, walk->table->wildcard->lists->routes))

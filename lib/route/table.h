@@ -97,7 +97,10 @@ struct router {
     struct index addresses;
     struct index tables_by_name;
     struct index tables_by_instance;
-    struct index route_names; /* only while building */
+    struct index route_names;
+    const struct router *base; /* of an overlay */
+    int64_t *expiries;         /* ascending */
+    size_t expiry_count;
     struct route **routes;
     size_t route_count;
     const char **sources;
@@ -142,5 +145,3 @@ struct route_address *table_find_address(const struct router *router,
                                          const struct route_address *like);
 const struct route_database *table_find_database_by_instance(const struct router *router,
                                                              const struct guid *guid);
-const struct route *table_find_route(const struct router *router, uint16_t table_id,
-                                     const char *name);

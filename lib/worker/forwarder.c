@@ -14,7 +14,7 @@ enum {
 static_assert((int)CONFIG_MAX_PORTS <= (int)HOST_MAX_PORTS, "every configured port fits");
 
 struct forwarder {
-    const struct config *config;
+    struct routing routing;
     bool is_running;
     struct host host;
     unsigned lcores[HOST_MAX_WORKERS];
@@ -27,18 +27,23 @@ static void *allocate(size_t size, int numa_node)
     return rte_zmalloc_socket(NULL, size, CACHE_LINE, numa_node);
 }
 
+static void release(void *block, size_t size UNUSED)
+{
+    rte_free(block);
+}
+
 static bool reserve_memory(struct forwarder *forwarder, struct error *error)
 {
     struct host *host = &forwarder->host;
-    const struct config *config = forwarder->config;
+    const struct config *config = forwarder->routing.config;
     bool has_all = host_reserve(host);
     size_t needed = host_memory_needed(host);
     for (unsigned i = 0; i < host->worker_count; i++) {
         struct arena *arena = &forwarder->arenas[i];
         *arena = (struct arena){.allocate = allocate,
-                                .release = rte_free,
+                                .release = release,
                                 .numa_node = (int)rte_lcore_to_socket_id(forwarder->lcores[i])};
-        forwarder->workers[i] = worker_create(arena, host, i, forwarder->config);
+        forwarder->workers[i] = worker_create(arena, host, i, &forwarder->routing);
         has_all &= !arena->exhausted;
         needed += arena->requested;
     }
@@ -64,11 +69,14 @@ struct forwarder *forwarder_create(const struct config *config, const unsigned *
         return NULL;
     }
     struct forwarder *forwarder = calloc(1, sizeof *forwarder);
-    if (!forwarder) {
+    struct route_counts *counts = route_counts_create(config->router, worker_count);
+    if (!forwarder || !counts) {
+        free(forwarder);
+        route_counts_free(counts);
         error_set(error, "out of memory");
         return NULL;
     }
-    forwarder->config = config;
+    forwarder->routing = (struct routing){.config = config, .counts = counts};
     memcpy(forwarder->lcores, lcores, worker_count * sizeof *lcores);
 
     struct port_settings ports[CONFIG_MAX_PORTS];
@@ -89,21 +97,29 @@ static void ignore_request(const struct relay_request *request UNUSED, void *arg
 {
 }
 
+void forwarder_stop(struct forwarder *forwarder)
+{
+    for (unsigned i = 0; i < forwarder->host.worker_count && forwarder->is_running; i++) {
+        atomic_store(&forwarder->workers[i]->must_stop, true);
+        rte_eal_wait_lcore(forwarder->lcores[i]);
+    }
+    forwarder->is_running = false;
+}
+
 void forwarder_destroy(struct forwarder *forwarder)
 {
     if (!forwarder)
         return;
     unsigned count = forwarder->workers[0] ? forwarder->host.worker_count : 0;
-    for (unsigned i = 0; i < count && forwarder->is_running; i++) {
-        atomic_store(&forwarder->workers[i]->must_stop, true);
-        rte_eal_wait_lcore(forwarder->lcores[i]);
-    }
+    forwarder_stop(forwarder);
     if (count > 0)
         forwarder_collect(forwarder, ignore_request, NULL);
     for (unsigned i = 0; i < count; i++) {
         if (forwarder->workers[i]->has_relay)
             relay_abort(&forwarder->workers[i]->relay);
         passthrough_abort(&forwarder->workers[i]->passthrough);
+        if (i == 0)
+            links_end_round(&forwarder->workers[i]->links);
     }
     /* Twice, since a worker without a queue sends through another. */
     for (unsigned i = 0; i < 2 * count; i++)
@@ -113,6 +129,8 @@ void forwarder_destroy(struct forwarder *forwarder)
     host_close(&forwarder->host);
     for (unsigned i = 0; i < HOST_MAX_WORKERS; i++)
         arena_release(&forwarder->arenas[i]);
+    route_counts_free(forwarder->routing.counts);
+    route_counts_free(forwarder->routing.learned_counts);
     free(forwarder);
 }
 
@@ -133,20 +151,48 @@ struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned inde
     return forwarder->workers[index];
 }
 
+void forwarder_call_one(struct forwarder *forwarder, unsigned index,
+                        void (*function)(struct worker *worker, void *argument), void *argument)
+{
+    struct worker *worker = forwarder->workers[index];
+    struct worker_call call = {function, argument};
+    if (!forwarder->is_running) {
+        function(worker, argument);
+        return;
+    }
+    atomic_store_explicit(&worker->call, &call, memory_order_release);
+    while (atomic_load_explicit(&worker->call, memory_order_acquire))
+        rte_delay_us_sleep(CALL_POLL_US);
+}
+
 void forwarder_call(struct forwarder *forwarder,
                     void (*function)(struct worker *worker, void *argument), void *argument)
 {
-    struct worker_call call = {function, argument};
-    for (unsigned i = 0; i < forwarder->host.worker_count; i++) {
-        struct worker *worker = forwarder->workers[i];
-        if (!forwarder->is_running) {
-            function(worker, argument);
-            continue;
-        }
-        atomic_store_explicit(&worker->call, &call, memory_order_release);
-        while (atomic_load_explicit(&worker->call, memory_order_acquire))
-            rte_delay_us_sleep(CALL_POLL_US);
-    }
+    for (unsigned i = 0; i < forwarder->host.worker_count; i++)
+        forwarder_call_one(forwarder, i, function, argument);
+}
+
+const struct routing *forwarder_routing(const struct forwarder *forwarder)
+{
+    return &forwarder->routing;
+}
+
+struct routing_call {
+    const struct routing *routing;
+    enum routing_change change;
+};
+
+static void take_routing(struct worker *worker, void *argument)
+{
+    const struct routing_call *call = argument;
+    worker_set_routing(worker, call->routing, call->change);
+}
+
+void forwarder_set_routing(struct forwarder *forwarder, const struct routing *routing,
+                           enum routing_change change)
+{
+    forwarder->routing = *routing;
+    forwarder_call(forwarder, take_routing, &(struct routing_call){routing, change});
 }
 
 void forwarder_collect(struct forwarder *forwarder,
@@ -201,7 +247,7 @@ static void begin_drain(struct worker *worker, void *grace_ms)
 
 void forwarder_drain(struct forwarder *forwarder)
 {
-    uint32_t grace_ms = forwarder->config->endpoint.drain_seconds * MS_PER_S / 2;
+    uint32_t grace_ms = forwarder->routing.config->endpoint.drain_seconds * MS_PER_S / 2;
     forwarder_call(forwarder, begin_drain, &grace_ms);
 }
 
@@ -224,7 +270,7 @@ struct forwarder_port forwarder_port(const struct forwarder *forwarder, unsigned
     struct rte_eth_link link = {0};
     struct rte_eth_stats stats = {0};
     struct forwarder_port result = {
-        .device = forwarder->config->ports[index].device,
+        .device = forwarder->routing.config->ports[index].device,
         .address = port->address,
         .link_up = rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status,
         .queues = port->queue_count,

@@ -24,6 +24,9 @@ void forwarder_destroy(struct forwarder *forwarder);
 /* Launches each worker's loop on its lcore. Without this the caller may run worker_poll itself. */
 void forwarder_start(struct forwarder *forwarder);
 
+/* Afterwards they touch neither routes nor the configuration. */
+void forwarder_stop(struct forwarder *forwarder);
+
 unsigned forwarder_worker_count(const struct forwarder *forwarder);
 struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned index);
 
@@ -33,6 +36,19 @@ struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned inde
  */
 void forwarder_call(struct forwarder *forwarder,
                     void (*function)(struct worker *worker, void *argument), void *argument);
+
+void forwarder_call_one(struct forwarder *forwarder, unsigned index,
+                        void (*function)(struct worker *worker, void *argument), void *argument);
+
+/* What the workers route by. The forwarder owns the counts, and its creator the rest. */
+const struct routing *forwarder_routing(const struct forwarder *forwarder);
+
+/*
+ * Switches each worker between two rounds. The counts that it replaces become the caller's.
+ * Requests may point into the old routers until the next forwarder_collect has returned.
+ */
+void forwarder_set_routing(struct forwarder *forwarder, const struct routing *routing,
+                           enum routing_change change);
 
 /* Prints what the workers logged and passes on what they ask for. Call it every few ms. */
 void forwarder_collect(struct forwarder *forwarder,

@@ -7,7 +7,7 @@
 enum {
     /* Bounds how long an acknowledgement or a short segment waits for the end of a round. */
     BURSTS_PER_ROUND = 16,
-    EVENT_SLOTS = 512,
+    EVENT_SLOTS = 4096,
     /* An idle worker spins this long, then sleeps for a tenth of the time that it has been idle. */
     SPIN_US = 100,
     LONGEST_SLEEP_US = 500,
@@ -44,12 +44,29 @@ static const struct route_address *find_principal(void *worker UNUSED,
     return NULL;
 }
 
+static void post_watch(void *worker, uint64_t key, const struct route *route)
+{
+    post_request(
+        worker, &(struct relay_request){.kind = RELAY_WATCH_PRINCIPAL, .key = key, .route = route});
+}
+
+static struct relay_policy relay_policy_of(const struct routing *routing, unsigned index)
+{
+    const struct config *config = routing->config;
+    return (struct relay_policy){.router = config->router,
+                                 .learned = routing->learned,
+                                 .route_counts = route_counts_of(routing->counts, index),
+                                 .learned_counts = route_counts_of(routing->learned_counts, index),
+                                 .endpoint = config->endpoint.address,
+                                 .allow = &config->endpoint.allow};
+}
+
 static void take_segment(void *owner, struct flow_entry *flow, const struct segment *segment)
 {
     struct worker *worker = owner;
     if (UNLIKELY(!flow) && passthrough_accept(&worker->passthrough, segment))
         return;
-    if (LIKELY(worker->has_relay)) {
+    if (LIKELY(flow || worker->has_relay)) {
         tcp_input(&worker->relay.tcp, flow, segment);
     } else {
         worker->counters.of[COUNT_PACKET_NO_CONNECTION]++;
@@ -79,17 +96,19 @@ static void tick(struct worker *worker, uint64_t cycles)
     uint64_t now = cycles / worker->cycles_per_ms;
     worker->next_tick = (now + 1) * worker->cycles_per_ms;
     int64_t date = time(NULL);
-    relay_set_date(&worker->relay, date);
+    if (worker->has_relay)
+        relay_set_date(&worker->relay, date);
     passthrough_set_date(&worker->passthrough, date);
     timer_wheel_advance(&worker->timers, now);
 }
 
 static void set_up(struct worker *worker, struct arena *arena, const struct host *host,
-                   unsigned index, const struct config *config)
+                   unsigned index, const struct routing *routing)
 {
+    const struct config *config = routing->config;
     const struct config_endpoint *endpoint = &config->endpoint;
     struct relay_settings relay = {
-        .policy = {config->router, endpoint->address, &endpoint->allow},
+        .policy = relay_policy_of(routing, index),
         .max_waiting_bytes =
             ((uint64_t)endpoint->message_forward_size_mb << 20) / host->worker_count,
         .max_connections = howmany(endpoint->max_connections, host->worker_count),
@@ -98,6 +117,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
         .flows = &worker->net.flows,
         .timers = &worker->timers,
         .counters = &worker->counters,
+        .principals = &worker->principals,
         .ask = post_request,
         .owner = worker,
     };
@@ -115,7 +135,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
     struct net_settings net = {
         .host = host,
         .worker = index,
-        .max_flows = relay.max_connections + relay.max_hops + 2 * passthrough.max_flows,
+        .max_flows = relay.max_connections + relay.max_hops + LINKS_MAX + 2 * passthrough.max_flows,
         .timers = &worker->timers,
         .counters = &worker->counters,
         .handler = {take_segment, take_segment_error, end_burst, worker, passthrough_translate,
@@ -128,6 +148,9 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
     worker->log_sink.take = post_log_line;
     timer_wheel_init(&worker->timers, rte_get_timer_cycles() / worker->cycles_per_ms);
     net_init(&worker->net, arena, &net);
+    principals_init(&worker->principals, arena, &worker->timers, post_watch, worker);
+    if (index == 0)
+        links_init(&worker->links, arena, &worker->net);
     worker->has_relay = config->has_endpoint;
     if (worker->has_relay)
         relay_init(&worker->relay, arena, &relay);
@@ -135,7 +158,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
 }
 
 struct worker *worker_create(struct arena *arena, const struct host *host, unsigned index,
-                             const struct config *config)
+                             const struct routing *routing)
 {
     struct worker *worker = arena_reserve(arena, sizeof *worker);
     struct rte_ring *events = arena_reserve(
@@ -143,15 +166,38 @@ struct worker *worker_create(struct arena *arena, const struct host *host, unsig
     /* Set up even without a place, so that the arena learns all that a worker needs. */
     struct worker *stand_in = worker ? NULL : aligned_alloc(CACHE_LINE, sizeof *worker);
     if (worker || stand_in)
-        set_up(worker ? worker : stand_in, arena, host, index, config);
+        set_up(worker ? worker : stand_in, arena, host, index, routing);
     free(stand_in);
     if (!worker || !events || arena->exhausted)
         return NULL;
     rte_ring_init(events, "events", EVENT_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
     worker->events = events;
     passthrough_set_date(&worker->passthrough, time(NULL));
-    passthrough_configure(&worker->passthrough, config);
+    passthrough_configure(&worker->passthrough, routing->config);
     return worker;
+}
+
+void worker_set_routing(struct worker *worker, const struct routing *routing,
+                        enum routing_change change)
+{
+    struct relay_policy policy = relay_policy_of(routing, worker->net.worker);
+    if (change == ROUTING_RELOADED)
+        passthrough_configure(&worker->passthrough, routing->config);
+    if (!worker->has_relay)
+        return;
+    if (change == ROUTING_RELOADED)
+        relay_set_policy(&worker->relay, &policy);
+    else
+        relay_set_learned(&worker->relay, &policy, change == ROUTING_UNLEARNED);
+}
+
+void worker_change_principals(struct worker *worker, const struct principal_change *changes,
+                              size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        principals_change(&worker->principals, &changes[i]);
+    if (worker->has_relay)
+        relay_principals_changed(&worker->relay, changes, count);
 }
 
 bool worker_poll(struct worker *worker)
@@ -167,6 +213,8 @@ bool worker_poll(struct worker *worker)
     if (worker->has_relay)
         relay_end_round(&worker->relay);
     was_busy |= passthrough_end_round(&worker->passthrough);
+    if (worker->net.worker == 0)
+        links_end_round(&worker->links);
     return net_transmit(&worker->net) || was_busy;
 }
 

@@ -9,6 +9,8 @@
 #include "net/net.h"
 #include "passthrough/passthrough.h"
 #include "relay/relay.h"
+#include "worker/link.h"
+#include "worker/routing.h"
 
 /* What a worker tells the control core. */
 struct worker_event {
@@ -29,7 +31,7 @@ struct worker_call {
     void *argument;
 };
 
-/* Only `call`, `events` and `must_stop` may be touched by another thread. */
+/* Only `call`, `events`, `links.has_news` and `must_stop` may be touched by another thread. */
 struct worker {
     struct counters counters;
     uint64_t cycles_per_ms;
@@ -38,7 +40,9 @@ struct worker {
     struct rte_ring *events;
     struct net net;
     struct timer_wheel timers;
-    bool has_relay; /* without an <endpoint>, `relay` is never set up */
+    struct principals principals;
+    struct links links; /* of the first worker only */
+    bool has_relay;     /* without an <endpoint>, `relay` is never set up */
     struct relay relay;
     struct passthrough passthrough;
 
@@ -49,12 +53,19 @@ struct worker {
 
 /* Before it runs. NULL, with `arena->exhausted` set, if memory is short. */
 struct worker *worker_create(struct arena *arena, const struct host *host, unsigned index,
-                             const struct config *config);
+                             const struct routing *routing);
 
 /* The rest are for the worker's own thread. */
 
 /* One round: timers, a few bursts run to completion, then all that is owed. False when idle. */
 bool worker_poll(struct worker *worker);
+
+/* Keeps no pointer into what it routed by before. */
+void worker_set_routing(struct worker *worker, const struct routing *routing,
+                        enum routing_change change);
+
+void worker_change_principals(struct worker *worker, const struct principal_change *changes,
+                              size_t count);
 
 /* Polls until `must_stop`. An lcore function, whose argument is the worker. */
 int worker_run(void *argument);

@@ -72,8 +72,8 @@ static inline struct route_decision decide(const struct config *config, struct m
         query.origin = router_find_database(config->router, message.from, strlen(message.from));
         assert_non_null(query.origin);
     }
-    struct route_context context = {message.now ?: time(NULL), is_listed_down,
-                                    (void *)message.down};
+    struct route_context context = {
+        .now = message.now ?: time(NULL), .is_down = is_listed_down, .owner = (void *)message.down};
     struct route_decision decision;
     route_decide(config->router, &context, &query, &decision, 1);
     return decision;

@@ -73,7 +73,7 @@ static json_t *read_reply(struct client *client)
 static void a_reply_that_nobody_reads_delays_no_other(void **state UNUSED)
 {
     static const struct control_command commands[] = {
-        {"large", run_large}, {"failing", run_failing}, {NULL, NULL}};
+        {"large", .run = run_large}, {"failing", .run = run_failing}, {0}};
     char directory[] = "/tmp/shunt-XXXXXX";
     char path[64];
     assert_non_null(mkdtemp(directory));

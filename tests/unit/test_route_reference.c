@@ -376,7 +376,7 @@ static void random_tables_agree_with_the_reference(void **state UNUSED)
     dice = seeded_from(1);
     for (int round = 0; round < 1500; round++) {
         struct router *router = random_world();
-        struct route_context context = {world.now, is_down, NULL};
+        struct route_context context = {.now = world.now, .is_down = is_down};
         struct plain_message messages[ROUTE_MAX_BATCH];
         struct route_query queries[ROUTE_MAX_BATCH];
         struct route_decision decisions[ROUTE_MAX_BATCH];

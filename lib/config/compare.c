@@ -1,0 +1,104 @@
+#include "config/compare.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/text.h"
+
+static bool stays(bool is_same, const char *place, const char *what, struct error *error)
+{
+    return is_same || error_set(error, "%s: a change of %s needs a restart", place, what);
+}
+
+static bool port_stays(const struct config_port *old, const struct config_port *fresh,
+                       struct error *error)
+{
+    const char *place = fresh->place;
+    return stays(strcasecmp(old->device, fresh->device) == 0, place, "a port's device", error) &&
+           stays(ip_equal(&old->address.address, &fresh->address.address) &&
+                     old->address.length == fresh->address.length,
+                 place, "a port's address", error) &&
+           stays(ip_equal(&old->gateway, &fresh->gateway), place, "a port's gateway", error) &&
+           stays(old->mtu == fresh->mtu, place, "a port's mtu", error);
+}
+
+static bool limits_stay(const struct config_endpoint *old, const struct config_endpoint *fresh,
+                        struct error *error)
+{
+    const char *place = fresh->place;
+    return stays(old->message_forward_size_mb == fresh->message_forward_size_mb, place,
+                 "message_forward_size", error) &&
+           stays(old->max_connections == fresh->max_connections, place, "max_connections", error) &&
+           stays(old->max_hops == fresh->max_hops, place, "max_hops", error);
+}
+
+bool config_can_follow(const struct config *old, const struct config *fresh, const char *path,
+                       struct error *error)
+{
+    struct escaped_text file = text_escape_string(path);
+    if (!stays(old->port_count == fresh->port_count, file.text, "the number of <port>s", error) ||
+        !stays(old->has_endpoint == fresh->has_endpoint, file.text,
+               "whether there is an <endpoint>", error))
+        return false;
+    if (!stays(old->has_passthrough || !fresh->has_passthrough, file.text,
+               "whether there is passthrough", error))
+        return false;
+    for (size_t i = 0; i < fresh->port_count; i++)
+        if (!port_stays(&old->ports[i], &fresh->ports[i], error))
+            return false;
+    return !fresh->has_endpoint || limits_stay(&old->endpoint, &fresh->endpoint, error);
+}
+
+static bool is_same_address(const struct route_address *a, const struct route_address *b)
+{
+    return a && b ? a->hash == b->hash : a == b;
+}
+
+static bool is_same_route(const struct route *a, const struct route *b)
+{
+    return a->kind == b->kind && a->expires == b->expires &&
+           a->service_length == b->service_length &&
+           (!a->service || memcmp(a->service, b->service, a->service_length) == 0) &&
+           guid_equal(&a->broker_instance, &b->broker_instance) &&
+           is_same_address(a->address, b->address) &&
+           is_same_address(a->mirror_address, b->mirror_address);
+}
+
+static const char *database_of(const struct router *router, const struct route *route)
+{
+    return router_database_by_id(router, route->database_id)->name;
+}
+
+uint32_t *config_compare_routes(const struct config *old, const struct config *fresh,
+                                void (*note)(void *owner, enum route_change change,
+                                             const char *database, const char *name),
+                                void *owner)
+{
+    uint32_t *former = calloc(router_route_count(fresh->router) + 1, sizeof *former);
+    bool *is_kept = calloc(router_route_count(old->router) + 1, sizeof *is_kept);
+    if (!former || !is_kept) {
+        free(former);
+        free(is_kept);
+        return NULL;
+    }
+    for (size_t i = 0; i < router_route_count(fresh->router); i++) {
+        const struct route *route = router_route(fresh->router, i);
+        const char *database = database_of(fresh->router, route);
+        const struct route_database *table =
+            router_find_database(old->router, database, strlen(database));
+        const struct route *before =
+            table ? router_find_route(old->router, table->id, route->name) : NULL;
+        former[i] = before ? before->index : ROUTE_HAS_NO_FORMER;
+        if (before)
+            is_kept[before->index] = true;
+        if (!before || !is_same_route(before, route))
+            note(owner, before ? ROUTE_CHANGED : ROUTE_ADDED, database, route->name);
+    }
+    for (size_t i = 0; i < router_route_count(old->router); i++) {
+        const struct route *route = router_route(old->router, i);
+        if (!is_kept[i])
+            note(owner, ROUTE_REMOVED, database_of(old->router, route), route->name);
+    }
+    free(is_kept);
+    return former;
+}
