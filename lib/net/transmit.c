@@ -36,7 +36,7 @@ bool net_transmit(struct net *net)
     bool was_busy = false;
     for (unsigned index = 0; index < net->host->port_count; index++) {
         struct net_port *port = &net->ports[index];
-        if (port->shared->shared_transmit && port->first_queue == 0)
+        if (port->first_queue == 0 && port->shared->queue_count < net->host->worker_count)
             port->unsent_count += (uint16_t)rte_ring_dequeue_burst(
                 port->shared->shared_transmit, (void **)port->unsent + port->unsent_count,
                 NET_TRANSMIT_BACKLOG - port->unsent_count, NULL);

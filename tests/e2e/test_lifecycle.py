@@ -128,7 +128,7 @@ def test_a_drain_is_bounded_and_says_what_was_left(lab):
 def test_sighup_does_not_stop_it(lab):
     daemon = lab.shuntd()
     daemon.process.send_signal(signal.SIGHUP)
-    daemon.wait_for_log("SIGHUP")
+    daemon.wait_for_log("reloaded")
     assert daemon.shunt("status").returncode == 0
 
 
