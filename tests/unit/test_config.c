@@ -31,7 +31,7 @@ static const struct refusal against_the_schema[] = {
     {MSDB("\n\nCREATE ROUTE"), "<database> holds text"},
     {MSDB("<row name='r' address='LOCAL'/>"), "RAW('route')"},
     {MSDB("<include file='x.sql'/>"), "cannot include files"},
-    {"<passthrough address='192.0.2.11' allow='192.0.2.0/24' service='S'/>", "no route in msdb"},
+    {"<passthrough address='192.0.2.11' service='S'/>", "needs a value for \"allow\""},
     {ENDPOINT(""), "set encryption=\"disabled\""},
     {ENDPOINT("encryption='required'"), "has no TLS"},
     {ENDPOINT("encryption='off'"), "expected \"required\" or \"disabled\""},
