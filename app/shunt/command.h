@@ -39,6 +39,8 @@ int command_print_json(json_t *json);
 
 /* The subcommands, each in the file of its name. */
 int command_check(const struct command *command, int argc, char **argv);
+int command_connections(const struct command *command, int argc, char **argv);
+int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
 int command_explain(const struct command *command, int argc, char **argv);
 int command_reload(const struct command *command, int argc, char **argv);
 int command_stats(const struct command *command, int argc, char **argv);

@@ -1,4 +1,4 @@
-/* shunt explain: where one message would go, and why. */
+/* shunt explain: where one message or connection would go, and why. */
 #include <stdlib.h>
 #include <time.h>
 #include <unistr.h>
@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "command.h"
 #include "config/config.h"
+#include "explain_listener.h"
 #include "explain_words.h"
 #include "frame/frame.h"
 #include "route/builder.h"
@@ -16,6 +17,8 @@ struct request {
     const char *from_database;
     struct guid broker_instance;
     struct guid conversation;
+    struct ip_endpoint listener; /* these two in place of a service */
+    struct ip_address client;
     bool from_target;
     bool json;
 };
@@ -28,16 +31,32 @@ static void parse_guid(const struct command *command, const char *option, const 
                                  option, text_escape_string(text).text));
 }
 
+static void parse_connection(const struct command *command, const char *listener,
+                             const char *client, struct request *request)
+{
+    if (!listener || !client)
+        exit(
+            command_usage_error(command, "--service is required, or else --listener and --client"));
+    const char *fault = config_read_listener_address(listener, &request->listener);
+    if (fault)
+        exit(command_usage_error(command, "--listener \"%s\": %s",
+                                 text_escape_string(listener).text, fault));
+    if (!ip_parse(client, &request->client))
+        exit(command_usage_error(command, "--client \"%s\" is not an IP address",
+                                 text_escape_string(client).text));
+}
+
 static void parse_request(const struct command *command, int argc, char **argv,
                           struct request *request)
 {
     const char *broker_instance = NULL;
     const char *conversation = NULL;
+    const char *listener = NULL;
+    const char *client = NULL;
     const struct command_option options[] = {
         {"config", "the configuration to consult", "FILE", .value = &request->path,
          .required = true},
-        {"service", "the service that the message is for", "NAME", .value = &request->service,
-         .required = true},
+        {"service", "the service that the message is for", "NAME", .value = &request->service},
         {"broker-instance", "the broker instance that it names, if any", "GUID",
          .value = &broker_instance},
         {"conversation", "its conversation id, which settles ties", "GUID", .value = &conversation},
@@ -45,10 +64,20 @@ static void parse_request(const struct command *command, int argc, char **argv,
          .value = &request->from_database},
         {"from-target", "the target side sends it, so it is a reply",
          .flag = &request->from_target},
+        {"listener", "in place of a message: the passthrough address", "ADDRESS",
+         .value = &listener},
+        {"client", "the address that dials it", "ADDRESS", .value = &client},
         {"json", "print the result as JSON", .flag = &request->json},
         {0},
     };
     command_parse(command, options, argc, argv);
+    if ((listener || client) && (request->service || broker_instance || conversation ||
+                                 request->from_database || request->from_target))
+        exit(command_usage_error(command, "--listener and --client go with no message's options"));
+    if (!request->service) {
+        parse_connection(command, listener, client, request);
+        return;
+    }
     parse_guid(command, "broker-instance", broker_instance, &request->broker_instance);
     parse_guid(command, "conversation", conversation, &request->conversation);
 
@@ -57,11 +86,6 @@ static void parse_request(const struct command *command, int argc, char **argv,
         exit(command_usage_error(command, "--service is not UTF-8"));
     if (!route_check_service_name(request->service, &error))
         exit(command_usage_error(command, "%s", error.text));
-}
-
-static json_t *address_json(const struct route_address *address)
-{
-    return address ? json_string(route_address_format(address).text) : json_null();
 }
 
 static int print_json(const struct route_query *query, const struct route_decision *decision)
@@ -74,13 +98,14 @@ static int print_json(const struct route_query *query, const struct route_decisi
     struct guid_text instance_text = guid_format(instance);
     struct route_transport_address room;
 
-    return command_print_json(json_pack(
-        "{ss si ss? so so ss? ss? ss?}", "outcome", route_outcome_name(decision->outcome), "step",
-        decision->step, "route", decision->route ? decision->route->name : NULL, "address",
-        address_json(route_decision_address(way, &room)), "mirror_address",
-        address_json(way->mirror_address), "database", way->database ? way->database->name : NULL,
-        "broker_instance", is_sent && !guid_is_none(instance) ? instance_text.text : NULL, "reason",
-        route_reason_name(decision->reason)));
+    return command_print_json(
+        json_pack("{ss si ss? so so ss? ss? ss?}", "outcome", route_outcome_name(decision->outcome),
+                  "step", decision->step, "route", decision->route ? decision->route->name : NULL,
+                  "address", explain_address_json(route_decision_address(way, &room)),
+                  "mirror_address", explain_address_json(way->mirror_address), "database",
+                  way->database ? way->database->name : NULL, "broker_instance",
+                  is_sent && !guid_is_none(instance) ? instance_text.text : NULL, "reason",
+                  route_reason_name(decision->reason)));
 }
 
 static int explain(const struct router *router, const struct request *request)
@@ -121,7 +146,9 @@ int command_explain(const struct command *command, int argc, char **argv)
     struct config *config = config_load(request.path, &error);
     if (!config)
         return command_fail(&error);
-    int status = explain(config->router, &request);
+    int status = request.service
+                     ? explain(config->router, &request)
+                     : explain_listener(config, &request.listener, &request.client, request.json);
     config_free(config);
     return status;
 }

@@ -165,14 +165,25 @@ static void print_result(const struct route_query *query, const struct route_dec
                guid_format(decision->broker_instance).text);
 }
 
-void explain_in_words(const struct router *router, const struct route_context *context,
-                      const struct route_query *query)
+void explain_routes(const struct router *router, const struct route_context *context,
+                    const struct route_query *query, struct route_decision *decision)
 {
     struct account account = {.router = router};
     struct route_trace trace = {on_matched, on_judged, &account};
+    route_trace(router, context, query, &trace, decision);
+    print_routes(&account);
+}
+
+void explain_in_words(const struct router *router, const struct route_context *context,
+                      const struct route_query *query)
+{
     struct route_decision decision;
     print_message(query);
-    route_trace(router, context, query, &trace, &decision);
-    print_routes(&account);
+    explain_routes(router, context, query, &decision);
     print_result(query, &decision);
+}
+
+json_t *explain_address_json(const struct route_address *address)
+{
+    return address ? json_string(route_address_format(address).text) : json_null();
 }

@@ -9,8 +9,10 @@
 
 static const struct command commands[] = {
     {"check", "Check a configuration file", command_check},
-    {"explain", "Show where a message would go, and why", command_explain},
+    {"connections", "List the live connections of a running shuntd", command_connections},
+    {"explain", "Show where a message or connection would go, and why", command_explain},
     {"reload", "Have shuntd read its configuration again", command_reload},
+    {"reset", "Reset both ends of passthrough connections", command_reset},
     {"stats", "Show the counters of a running shuntd", command_stats},
     {"status", "Show whether shuntd is forwarding", command_status},
     {NULL, NULL, NULL},
@@ -20,7 +22,7 @@ static void print_usage(FILE *stream)
 {
     fputs("Usage: shunt COMMAND [OPTION]...\n\n", stream);
     for (const struct command *command = commands; command->name; command++)
-        fprintf(stream, "  %-10s%s\n", command->name, command->summary);
+        fprintf(stream, "  %-13s%s\n", command->name, command->summary);
     fputs("\n'shunt COMMAND --help' lists its options, and 'shunt --version' prints the version.\n"
           "Exit status: 0 done, 1 failed, 2 wrong usage.\n",
           stream);

@@ -61,6 +61,11 @@ static inline bool ip_endpoint_equal(const struct ip_endpoint *a, const struct i
     return a->port == b->port && ip_equal(&a->address, &b->address);
 }
 
+static inline struct ip_prefix ip_prefix_of(const struct ip_address *host)
+{
+    return (struct ip_prefix){*host, 8 * sizeof *host};
+}
+
 /* False for addresses that no single remote host can have: none, loopback, multicast, broadcast. */
 bool ip_is_remote_unicast(const struct ip_address *address);
 

@@ -4,6 +4,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "control/connections.h"
+
 int64_t control_seconds(void)
 {
     struct timespec now;
@@ -110,7 +112,9 @@ static void start_reload(void *context, struct control_client *client)
 }
 
 const struct control_command control_commands[] = {
+    {"connections", .run = connections_list},
     {"reload", .start = start_reload},
+    {"reset", .run = connections_reset},
     {"stats", .run = run_stats},
     {"status", .run = run_status},
     {0},

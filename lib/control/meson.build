@@ -1,7 +1,8 @@
 # For `shunt`, which must not need DPDK.
 control_client = declare_dependency(
-  link_with: static_library('control_client', 'protocol.c', dependencies: [base, jansson]),
-  dependencies: [base, jansson])
+  link_with: static_library('control_client', 'filter.c', 'protocol.c',
+                            dependencies: [route, jansson]),
+  dependencies: [route, jansson])
 
 notice = declare_dependency(
   link_with: static_library('notice', 'notice.c', dependencies: [route, libxml2, unistring]),
@@ -14,6 +15,7 @@ control = declare_dependency(
       'askers.c',
       'channel.c',
       'commands.c',
+      'connections.c',
       'control.c',
       'duties.c',
       'inquiries.c',

@@ -49,12 +49,10 @@ static bool connect_to(int socket, const struct sockaddr_un *address)
            connect(socket, (const struct sockaddr *)address, sizeof *address) == 0;
 }
 
-static bool send_request(int socket, const char *command)
+static bool send_request(int socket, const json_t *request)
 {
     char line[CONTROL_MAX_REQUEST];
-    json_t *request = json_pack("{s:s}", "command", command);
     size_t length = json_dumpb(request, line, sizeof line - 1, JSON_COMPACT);
-    json_decref(request);
     if (length == 0 || length >= sizeof line) {
         errno = EMSGSIZE;
         return false;
@@ -88,7 +86,7 @@ static json_t *receive_result(int socket, struct error *error)
     return result;
 }
 
-static json_t *ask(const char *path, const char *command, struct error *error)
+static json_t *ask(const char *path, const json_t *request, struct error *error)
 {
     struct sockaddr_un address;
     if (!control_address(path, &address, error))
@@ -96,7 +94,7 @@ static json_t *ask(const char *path, const char *command, struct error *error)
 
     json_t *result = NULL;
     int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (connection >= 0 && connect_to(connection, &address) && send_request(connection, command))
+    if (connection >= 0 && connect_to(connection, &address) && send_request(connection, request))
         result = receive_result(connection, error);
     else
         describe_failure(errno, error);
@@ -105,10 +103,18 @@ static json_t *ask(const char *path, const char *command, struct error *error)
     return result;
 }
 
-json_t *control_ask(const char *path, const char *command, struct error *error)
+json_t *control_request(const char *path, const json_t *request, struct error *error)
 {
-    json_t *result = ask(path, command, error);
+    json_t *result = ask(path, request, error);
     if (!result)
         error_prefix(error, "%s", text_escape_string(path).text);
+    return result;
+}
+
+json_t *control_ask(const char *path, const char *command, struct error *error)
+{
+    json_t *request = json_pack("{s:s}", "command", command);
+    json_t *result = control_request(path, request, error);
+    json_decref(request);
     return result;
 }

@@ -22,3 +22,6 @@ bool control_address(const char *path, struct sockaddr_un *address, struct error
 
 /* Runs a command in the daemon that listens at `path`. The caller owns the result. */
 json_t *control_ask(const char *path, const char *command, struct error *error);
+
+/* The same for a whole request, which has a "command" and whatever that takes. */
+json_t *control_request(const char *path, const json_t *request, struct error *error);

@@ -92,7 +92,7 @@ static bool is_port(uint16_t wanted, uint16_t network_order)
     return wanted == 0 || wanted == ntohs(network_order);
 }
 
-static bool matches_way(const struct passthrough_filter *filter, const struct way *way)
+static bool matches_way(const struct connection_filter *filter, const struct way *way)
 {
     if (!way)
         return !filter->route && !filter->hop;
@@ -104,7 +104,7 @@ static bool matches_way(const struct passthrough_filter *filter, const struct wa
                       strcmp(hop->host, way->host) == 0)));
 }
 
-static bool matches(const struct passthrough_filter *filter, const struct flow *flow,
+static bool matches(const struct connection_filter *filter, const struct flow *flow,
                     const struct flow_record *record)
 {
     const struct flow_key *key = &flow->sides[CLIENT].entry.key;

@@ -1,20 +1,11 @@
 /* Lists and resets live flows, a slice at a time. Plain values, filled in on the owning worker. */
 #pragma once
 
+#include "passthrough/filter.h"
 #include "passthrough/passthrough.h"
 
 enum {
     PASSTHROUGH_PAGE_ROWS = 32,
-};
-
-/* What is NULL matches every flow, and so does a port of zero. */
-struct passthrough_filter {
-    const char *route;
-    const struct route_address *hop; /* as the route names it, or the address that was dialled */
-    const struct ip_endpoint *listener;
-    const struct ip_prefix *client;
-    uint16_t client_port;
-    uint64_t begun_by_ms; /* by the workers' clock; spares a reset client's next connection */
 };
 
 /* A held flow has no source, and until it is first dialled no server, host or route. */
@@ -33,7 +24,7 @@ struct passthrough_row {
 };
 
 struct passthrough_page {
-    struct passthrough_filter filter;
+    struct connection_filter filter;
     bool must_reset;
     uint32_t next; /* where to go on; start at zero */
     bool is_last;

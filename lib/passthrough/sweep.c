@@ -126,7 +126,8 @@ static void ban(struct passthrough *pass, const struct ip_prefix *clients, uint6
 
 static void ban_host(struct passthrough *pass, const struct ip_address *address, uint64_t hop_hash)
 {
-    ban(pass, &(struct ip_prefix){*address, 8 * sizeof *address}, hop_hash);
+    struct ip_prefix host = ip_prefix_of(address);
+    ban(pass, &host, hop_hash);
 }
 
 static bool is_for_database(const struct way *way, const struct guid *broker_instance)

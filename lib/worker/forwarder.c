@@ -195,6 +195,11 @@ void forwarder_set_routing(struct forwarder *forwarder, const struct routing *ro
     forwarder_call(forwarder, take_routing, &(struct routing_call){routing, change});
 }
 
+uint64_t forwarder_now_ms(void)
+{
+    return rte_get_timer_cycles() / (rte_get_timer_hz() / MS_PER_S);
+}
+
 void forwarder_collect(struct forwarder *forwarder,
                        void (*handle)(const struct relay_request *request, void *argument),
                        void *argument)

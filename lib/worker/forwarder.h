@@ -40,6 +40,9 @@ void forwarder_call(struct forwarder *forwarder,
 void forwarder_call_one(struct forwarder *forwarder, unsigned index,
                         void (*function)(struct worker *worker, void *argument), void *argument);
 
+/* The clock that the workers' timers follow. */
+uint64_t forwarder_now_ms(void);
+
 /* What the workers route by. The forwarder owns the counts, and its creator the rest. */
 const struct routing *forwarder_routing(const struct forwarder *forwarder);
 

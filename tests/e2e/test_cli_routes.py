@@ -218,3 +218,20 @@ def test_names_cannot_steer_the_terminal(write):
     path = write(msdb('<route name="a&#10;b&#x9b;" address="tcp://a"/>'))
     text = explain(path, "\x1b[2J")
     assert r'"\x1b[2J"' in text and r'"a\x0ab\xc2\x9b"' in text
+
+
+def test_explain_takes_a_listener_and_a_client():
+    def ask(client, *more, listener="192.0.2.11", status=0):
+        return shunt("explain", "--config", FULL, "--listener", listener, "--client", client, *more,
+                     status=status)
+
+    allowed = json.loads(ask("192.0.2.20", "--json").stdout)
+    assert (allowed["outcome"], allowed["step"], allowed["route"], allowed["address"]) == (
+        "forward", 1, "Ledger", "tcp://192.0.2.50:4022")
+    refused = json.loads(ask("198.51.100.1", "--json").stdout)
+    assert (refused["outcome"], refused["reason"], refused["address"]) == (
+        "drop", "not_allowed", None)
+    assert "Result: forward to tcp://192.0.2.50:4022." in ask("192.0.2.20").stdout
+    assert "no <passthrough> has" in ask("192.0.2.20", listener="192.0.2.10", status=1).stderr
+    ask("db1", status=2)
+    ask("192.0.2.20", "--service", "S", status=2)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import random
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Optional, Sequence
 
@@ -99,3 +100,28 @@ def connections(daemon: Daemon, *options: str, command: str = "connections") -> 
     done = daemon.shunt(command, "--json", *options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def checksum(data: bytes) -> bytes:
+    data += bytes(len(data) % 2)
+    total = sum(struct.unpack(f"!{len(data) // 2}H", data))
+    return struct.pack("!H", 0xffff - total % 0xffff if total % 0xffff else 0)
+
+
+def send_segment(host: Host, source: tuple[str, int], destination: tuple[str, int], flags: int,
+                 sequence: int, acknowledgement: int = 0) -> None:
+    """A segment that the host's TCP knows nothing of."""
+    header = struct.pack("!HHIIBBH", source[1], destination[1], sequence % 2**32,
+                         acknowledgement % 2**32, 5 << 4, flags, 1000)
+    pseudo = socket.inet_aton(source[0]) + socket.inet_aton(destination[0]) + bytes([0, 6, 0, 20])
+    with host.socket(kind=socket.SOCK_RAW, protocol=socket.IPPROTO_TCP) as raw:
+        raw.sendto(header + checksum(pseudo + header) + bytes(2), (destination[0], 0))
+
+
+def edit(daemon: Daemon, old: str, new: str) -> None:
+    """Changes the configuration, and reloads it."""
+    text = daemon.config.read_text()
+    assert old in text
+    daemon.config.write_text(text.replace(old, new))
+    done = daemon.shunt("reload")
+    assert done.returncode == 0, done.stderr
