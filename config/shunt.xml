@@ -11,7 +11,8 @@
 
   <!--
     Where peers connect, and who may. With encryption disabled, anyone on the path can read and
-    alter messages. TRANSPORT routes lead only to addresses in transport_allow.
+    alter messages; for TLS, write certificate="host.pem" key="host.key" ca="ca.pem" in its place.
+    TRANSPORT routes lead only to addresses in transport_allow.
   -->
   <endpoint address="192.0.2.10:4022" allow="192.0.2.0/24 198.51.100.7" encryption="disabled"
             message_forwarding="enabled" message_forward_size="256"

@@ -73,7 +73,8 @@ int main(int argc, char **argv)
 
     struct config *config = config_load(options.config, &error);
     control_hold_signals();
-    if (config && check_runnable(config, options.config, &error))
+    if (config && check_runnable(config, options.config, &error) &&
+        config_load_tls(config, true, &error))
         socket = control_socket_claim(options.control, &error);
     int status = socket ? run_on_dpdk(options.eal_argc, argv, options.config, config, socket)
                         : fail(EXIT_FAILURE, &error);

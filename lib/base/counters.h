@@ -30,6 +30,7 @@
     X(REFUSED_NOT_ALLOWED, TOTAL, "connections.refused.not_allowed")                               \
     X(REFUSED_AT_LIMIT, TOTAL, "connections.refused.max_connections")                              \
     X(CLOSED_NO_HELLO, TOTAL, "connections.closed.no_hello")                                       \
+    X(CLOSED_TLS, TOTAL, "connections.closed.tls_failure")                                         \
     X(CLOSED_MALFORMED, TOTAL, "connections.closed.malformed_frame")                               \
     X(CLOSED_WRONG_DATABASE, TOTAL, "connections.closed.wrong_database")                           \
     X(CLOSED_FRAME_TIMEOUT, TOTAL, "connections.closed.frame_timeout")                             \

@@ -29,6 +29,7 @@ static bool limits_stay(const struct config_endpoint *old, const struct config_e
     return stays(old->message_forward_size_mb == fresh->message_forward_size_mb, place,
                  "message_forward_size", error) &&
            stays(old->max_connections == fresh->max_connections, place, "max_connections", error) &&
+           stays(!old->tls_files.key == !fresh->tls_files.key, place, "encryption", error) &&
            stays(old->max_hops == fresh->max_hops, place, "max_hops", error);
 }
 

@@ -5,8 +5,6 @@
 
 #include "config/loader.h"
 
-#define NO_TLS "this version has no TLS; remove this and set encryption=\"disabled\""
-
 static const struct xml_attribute shunt_attributes[] = {
     {.name = "version", .flags = XML_REQUIRED},
     {.name = "probe_interval"},
@@ -32,9 +30,9 @@ static const struct xml_attribute endpoint_attributes[] = {
     {.name = "max_connections"},
     {.name = "max_hops"},
     {.name = "drain_seconds"},
-    {.name = "certificate", .refusal = NO_TLS},
-    {.name = "key", .refusal = NO_TLS},
-    {.name = "ca", .refusal = NO_TLS},
+    {.name = "certificate"},
+    {.name = "key"},
+    {.name = "ca"},
     {0},
 };
 
@@ -157,10 +155,22 @@ struct config *config_load_after(const char *path, const struct config *previous
     return NULL;
 }
 
+bool config_load_tls(struct config *config, bool with_key, struct error *error)
+{
+    struct config_endpoint *endpoint = &config->endpoint;
+    struct tls_files files = endpoint->tls_files;
+    if (!files.certificate)
+        return true;
+    files.key = with_key ? files.key : NULL;
+    endpoint->tls = tls_context_create(&files, error);
+    return endpoint->tls || error_prefix(error, "%s", endpoint->place);
+}
+
 void config_free(struct config *config)
 {
     if (!config)
         return;
+    SSL_CTX_free(config->endpoint.tls);
     router_free(config->router);
     region_free(&config->region);
     free(config);

@@ -13,6 +13,7 @@
 #include "base/region.h"
 #include "route/listener.h"
 #include "tds/connection.h"
+#include "tls/context.h"
 
 enum {
     CONFIG_MAX_PORTS = 32,
@@ -33,6 +34,8 @@ struct config_endpoint {
     struct ip_endpoint address;
     struct ip_prefix_list allow;
     struct ip_prefix_list learned_allow;
+    struct tls_files tls_files; /* all NULL when encryption is disabled */
+    SSL_CTX *tls;               /* NULL until config_load_tls, and without encryption */
     uint32_t message_forward_size_mb;
     uint32_t max_connections;
     uint32_t max_hops; /* how many next hops may be in use at once */
@@ -103,6 +106,12 @@ struct config *config_load(const char *path, struct error *error);
  */
 struct config *config_load_after(const char *path, const struct config *previous,
                                  struct error *error);
+
+/*
+ * Reads the certificates, if there are any. Apart from loading, since the key is for few to read
+ * and most commands have no use for it.
+ */
+bool config_load_tls(struct config *config, bool with_key, struct error *error);
 
 void config_free(struct config *config);
 

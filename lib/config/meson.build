@@ -1,5 +1,5 @@
 config = declare_dependency(
-  dependencies: route,
+  dependencies: [route, tls],
   link_with: static_library('config',
     files('compare.c', 'config.c', 'network.c', 'passthrough.c', 'tables.c', 'values.c', 'xml.c'),
-    dependencies: [route, libxml2]))
+    dependencies: [route, tls, libxml2]))

@@ -93,13 +93,23 @@ const char *config_read_listener_address(const char *text, struct ip_endpoint *e
     return loader_host_fault(&endpoint->address);
 }
 
-static bool read_encryption(const struct xml_tag *tag, struct error *error)
+static bool read_encryption(struct loader *loader, const struct xml_tag *tag, struct error *error)
 {
+    struct tls_files *files = &loader->config->endpoint.tls_files;
     bool is_required = true;
-    return loader_switch(tag, "encryption", "required", "disabled", &is_required, error) &&
-           (!is_required ||
-            error_set(error, "encryption is required unless disabled, and this version has no TLS; "
-                             "to run in clear text, set encryption=\"disabled\" on <endpoint>"));
+    if (!loader_switch(tag, "encryption", "required", "disabled", &is_required, error) ||
+        !loader_path(loader, tag, "certificate", &files->certificate, error) ||
+        !loader_path(loader, tag, "key", &files->key, error) ||
+        !loader_path(loader, tag, "ca", &files->ca, error))
+        return false;
+    if (is_required && !(files->certificate && files->key && files->ca))
+        return error_set(error,
+                         "encryption is required, so <endpoint> needs certificate, key and ca; "
+                         "to run in clear text, set encryption=\"disabled\"");
+    if (!is_required && (files->certificate || files->key || files->ca))
+        return error_set(error,
+                         "certificate, key and ca cannot stand beside encryption=\"disabled\"");
+    return true;
 }
 
 static bool read_limits(const struct xml_tag *tag, struct config_endpoint *endpoint,
@@ -134,7 +144,7 @@ bool loader_read_endpoint(void *owner, const struct xml_tag *tag, struct error *
            loader_prefixes(loader, tag, "learned_allow", &endpoint->learned_allow, error) &&
            loader_switch(tag, "message_forwarding", "enabled", "disabled", &policy->is_forwarding,
                          error) &&
-           read_limits(tag, endpoint, error) && read_encryption(tag, error) &&
+           read_limits(tag, endpoint, error) && read_encryption(loader, tag, error) &&
            loader_place(loader, tag, &endpoint->place, error);
 }
 

@@ -27,6 +27,7 @@ struct channel_session {
     size_t written;
     bool is_open;
     const char *failure;
+    char link_failure[sizeof((struct link *)NULL)->failure];
     size_t received;
     uint8_t incoming[READ_SIZE];
 };
@@ -116,13 +117,15 @@ static void release(struct channel_session *session)
 static void trade_one(struct links *links, struct channel_session *session)
 {
     const struct link *tried = session->connection;
-    if (tried && !tried->is_open && tried->failure &&
+    if (tried && !tried->is_open && tried->failure[0] &&
         session->next_candidate < session->candidate_count)
         release(session);
     while (session->channel && !session->connection &&
            session->next_candidate < session->candidate_count) {
         struct ip_endpoint remote = {session->candidates[session->next_candidate++], session->port};
-        session->connection = link_dial(links, &remote);
+        session->connection = link_dial(
+            links, &remote,
+            session->channel->greeting == CHANNEL_NO_BYTES ? NULL : session->channel->peer.host);
         session->failure = session->connection ? NULL : "no port leads to its address";
     }
     if (!session->connection)
@@ -131,8 +134,9 @@ static void trade_one(struct links *links, struct channel_session *session)
     session->is_open = session->connection->is_open;
     session->written = link_write(session->connection, session->outgoing, session->outgoing_length);
     session->received = link_read(session->connection, session->incoming, READ_SIZE);
-    if (session->connection->inbox.length == 0)
-        session->failure = session->connection->failure;
+    if (session->connection->inbox.length == 0 && session->connection->failure[0])
+        session->failure = memcpy(session->link_failure, session->connection->failure,
+                                  sizeof session->link_failure);
     if (!session->channel || session->failure)
         release(session);
 }

@@ -44,8 +44,9 @@ static json_t *run_status(void *context, const json_t *request UNUSED, struct er
     const struct control_state *state = context;
     const struct config *config = control_config(state);
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
+    SSL_CTX *tls = config->endpoint.tls;
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s?, s:I, s:b, s:o}",
+    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s?, s:o*, s:I, s:b, s:o}",
         "state", state->is_draining ? "draining" : "forwarding",
         "version", SHUNT_VERSION,
         "pid", getpid(),
@@ -53,6 +54,7 @@ static json_t *run_status(void *context, const json_t *request UNUSED, struct er
         "workers", (json_int_t)forwarder_worker_count(state->forwarder),
         "routes", (json_int_t)router_route_count(config->router),
         "endpoint", config->has_endpoint ? endpoint.text : NULL,
+        "certificate_days_left", tls ? json_integer(tls_context_days_left(tls)) : NULL,
         "passthrough_listeners", (json_int_t)config->listener_count,
         "message_forwarding", router_is_forwarding(config->router),
         "ports", describe_ports(state));

@@ -74,7 +74,7 @@ static void read_fresh(struct reload *reload)
     reload->fresh = config_load_after(reload->path, reload->old.config, &reload->error);
     if (!reload->fresh ||
         !config_can_follow(reload->old.config, reload->fresh, reload->path, &reload->error) ||
-        !prepare(reload))
+        !config_load_tls(reload->fresh, true, &reload->error) || !prepare(reload))
         discard_fresh(reload);
 }
 

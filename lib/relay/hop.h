@@ -57,7 +57,8 @@ struct hop {
     bool must_reroute;
     bool is_outdated; /* routes changed while it had messages unacknowledged */
     struct framer framer;
-    char last_error[96];
+    char last_error[160];
+    char tls_failure[160];
     const char *close_cause; /* set when this side ends the connection */
     struct timer timer;
     struct list restless;
@@ -154,5 +155,5 @@ static ALWAYS_INLINE void hop_send(struct hop *hop, const struct message *messag
     struct store *store = &hop->relay->store;
     store->unacknowledged_bytes += message->note.length;
     message_notes_push(&hop->sent_notes, &store->chunks, message->note);
-    tcp_write(&hop->conn, message->frame, message->note.length);
+    stream_write(&hop->conn, message->frame, message->note.length);
 }

@@ -9,6 +9,7 @@ enum {
     MAX_BACKOFF_DOUBLINGS = 5,
     RESOLVE_RETRY_MS = 2000,
     NAME_REFRESH_MS = 10000,
+    DIAL_LIMIT_MS = 10000, /* TLS included */
     CLOSE_LIMIT_MS = 5000,
     /* A connection that lasted this long proved the hop alive, even if it carried nothing. */
     PROVEN_AFTER_MS = 1000,
@@ -87,19 +88,11 @@ static void close_with(struct hop *hop, const char *cause)
     hop->close_cause = cause;
     hop->due_at = relay_now(hop->relay) + CLOSE_LIMIT_MS;
     wake_by(hop, hop->due_at);
-    tcp_shutdown(&hop->conn);
+    stream_shutdown(&hop->conn);
 }
 
-static void established(struct tcp_conn *conn)
+static void come_up(struct hop *hop)
 {
-    struct hop *hop = hop_of(conn);
-    struct frame_hello hello = frame_make_hello(0, 0);
-    if (!tcp_write(conn, &hello, sizeof hello)) {
-        hop->close_cause = "out of memory";
-        tcp_abort(conn);
-        return;
-    }
-    hop->hello_unacknowledged = sizeof hello;
     hop->state = HOP_UP;
     hop->up_at = relay_now(hop->relay);
     hop->candidate_count = hop->next_candidate = 0;
@@ -107,7 +100,43 @@ static void established(struct tcp_conn *conn)
     hop_stir(hop);
 }
 
-/* Only a HELLO and ROLE frames come back, and nothing here depends on either. */
+static void abort_with(struct hop *hop, const char *cause)
+{
+    if (hop->state == HOP_UP)
+        hop->state = HOP_CLOSING;
+    hop->close_cause = hop->close_cause ?: cause;
+    hop->is_faulty = true;
+    tcp_abort(&hop->conn);
+}
+
+static void failed(struct tcp_conn *conn, const char *cause)
+{
+    struct hop *hop = hop_of(conn);
+    relay_count(hop->relay, COUNT_CLOSED_TLS);
+    snprintf(hop->tls_failure, sizeof hop->tls_failure, "%s", cause);
+    tcp_send_now(conn, true); /* the alert */
+    abort_with(hop, hop->tls_failure);
+}
+
+static const struct stream_handler handler;
+
+static void established(struct tcp_conn *conn)
+{
+    struct hop *hop = hop_of(conn);
+    struct frame_hello hello = frame_make_hello(0, 0);
+    if (stream_secure(hop->relay->with.tls, conn, &handler, hop->own_copy.host))
+        return;
+    if (!stream_write(conn, &hello, sizeof hello)) {
+        abort_with(hop, "out of memory");
+        return;
+    }
+    hop->hello_unacknowledged = sizeof hello;
+    /* In TLS 1.3, only the peer's HELLO shows that it has accepted this side's certificate. */
+    if (!conn->session)
+        come_up(hop);
+}
+
+/* Only a HELLO and ROLE frames may come back. */
 static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, bool lasting UNUSED)
 {
     struct hop *hop = hop_of(conn);
@@ -121,15 +150,14 @@ static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, 
         if (result == FRAMER_FRAME) {
             bool is_expected = cut.frame->type == FRAME_HELLO || cut.frame->type == FRAME_ROLE;
             framer_release(&cut);
+            if (is_expected && hop->state == HOP_DIALLING)
+                come_up(hop);
             if (is_expected)
                 continue;
             cut.fault = FRAME_OUT_OF_PLACE;
         }
         relay_count(hop->relay, COUNT_CLOSED_MALFORMED);
-        hop->state = HOP_CLOSING;
-        hop->close_cause = frame_fault_text(cut.fault);
-        hop->is_faulty = true;
-        tcp_abort(conn);
+        abort_with(hop, frame_fault_text(cut.fault));
         return 0;
     }
 }
@@ -149,6 +177,8 @@ static void peer_finished(struct tcp_conn *conn)
     struct hop *hop = hop_of(conn);
     if (hop->state == HOP_UP)
         close_with(hop, "connection closed by the peer");
+    else if (hop->state == HOP_DIALLING)
+        abort_with(hop, "connection closed by the peer before its HELLO");
     hop_stir(hop);
 }
 
@@ -178,12 +208,9 @@ static void ended(struct tcp_conn *conn, enum tcp_end end)
     hop_stir(hop);
 }
 
-static const struct tcp_handler handler = {
-    .established = established,
-    .receive = receive,
-    .progress = progress,
-    .peer_finished = peer_finished,
-    .ended = ended,
+static const struct stream_handler handler = {
+    .tcp = {established, receive, progress, peer_finished, ended},
+    .failed = failed,
 };
 
 static void dial_next_candidate(struct hop *hop)
@@ -200,9 +227,10 @@ static void dial_next_candidate(struct hop *hop)
             hop->candidate_count = hop->next_candidate = 0;
             return;
         }
-        if (tcp_connect(&relay->tcp, &hop->conn, &handler, &remote)) {
+        if (tcp_connect(&relay->tcp, &hop->conn, &handler.tcp, &remote)) {
             relay_count(relay, COUNT_HOP_DIALS);
             hop->state = HOP_DIALLING;
+            hop->due_at = relay_now(relay) + DIAL_LIMIT_MS;
             hop->close_cause = NULL;
             hop->has_carried = hop->is_faulty = false;
             return;
@@ -272,7 +300,7 @@ void hop_hang_up(struct hop *hop)
 {
     if (!has_connection(hop))
         return;
-    tcp_discard(&hop->conn);
+    stream_discard(&hop->conn);
     leave_connection(hop);
 }
 
@@ -294,6 +322,8 @@ static void tend_connection(struct hop *hop)
     } else if (hop->state == HOP_CLOSING) {
         if (is_due || hop->conn.state == TCP_STATE_TIME_WAIT)
             tcp_abort(&hop->conn);
+    } else if (hop->state == HOP_DIALLING && is_due) {
+        abort_with(hop, "TLS: no handshake and HELLO in 10 s");
     } else if (relay->phase == RELAY_CLOSING_HOPS && hop_is_idle(hop)) {
         close_with(hop, "this forwarder is stopping");
     } else if (has_name(hop)) {

@@ -107,10 +107,10 @@ static uint32_t count_crossed(struct hop *hop, uint32_t bytes)
 
 void hop_take_acknowledged(struct hop *hop)
 {
-    uint32_t acknowledged = tcp_acknowledged(&hop->conn);
+    uint32_t acknowledged = stream_acknowledged(&hop->conn);
     uint32_t hello = MIN(acknowledged, hop->hello_unacknowledged);
     uint32_t crossed = count_crossed(hop, acknowledged - hello);
-    tcp_release(&hop->conn, hello + crossed);
+    stream_release(&hop->conn, hello + crossed);
     hop->hello_unacknowledged -= hello;
     hop->relay->store.unacknowledged_bytes -= crossed;
     hop->has_carried |= crossed > 0;

@@ -1,5 +1,5 @@
 relay = declare_dependency(
-  dependencies: [frame, role, route, tcp],
+  dependencies: [frame, role, route, stream],
   link_with: static_library('relay',
     files(
       'ask.c',
@@ -16,4 +16,4 @@ relay = declare_dependency(
       'relay.c',
       'sender.c',
     ),
-    dependencies: [frame, role, route, tcp, xxhash]))
+    dependencies: [frame, role, route, stream, xxhash]))

@@ -51,6 +51,7 @@ void relay_end_round(struct relay *relay)
     /* A connection that ends in the flush stirs its hop, which must act before the next burst. */
     do {
         hop_attend_all(relay);
+        tls_layer_flush(relay->with.tls);
         tcp_flush(&relay->tcp);
     } while (!list_is_empty(&relay->hops.restless));
 }
@@ -109,7 +110,7 @@ void relay_drain(struct relay *relay, uint32_t grace_ms)
     relay->senders_deadline = relay_now(relay) + grace_ms;
     relay->received_at_last_look = relay->with.counters->of[COUNT_MESSAGES_RECEIVED];
     relay->drain_timer.expire = look_at_senders;
-    for_each_sender(relay, tcp_shutdown);
+    for_each_sender(relay, stream_shutdown);
     timer_set(relay->with.timers, &relay->drain_timer,
               relay_now(relay) + (list_is_empty(&relay->senders) ? 0 : DRAIN_QUIET_MS));
 }
@@ -132,10 +133,7 @@ bool relay_is_drained(const struct relay *relay)
 void relay_abort(struct relay *relay)
 {
     for_each_sender(relay, tcp_abort);
-    LIST_EACH (link, &relay->hops.by_address.entries) {
-        struct hop *hop = KEY_OWNER(link, struct hop);
-        /* A reset could make the peer discard messages that it has acknowledged and not read. */
-        if (hop->state != HOP_CLOSING || hop->conn.state != TCP_STATE_FIN_WAIT_2)
-            hop_hang_up(hop);
-    }
+    LIST_EACH (link, &relay->hops.by_address.entries)
+        hop_hang_up(KEY_OWNER(link, struct hop));
+    tcp_flush(&relay->tcp);
 }

@@ -11,7 +11,7 @@
 #include "relay/request.h"
 #include "role/principals.h"
 #include "route/decide.h"
-#include "tcp/tcp.h"
+#include "stream/stream.h"
 
 /* What the configuration says of who may connect and where messages go. */
 struct relay_policy {
@@ -36,6 +36,7 @@ struct relay_settings {
     struct timer_wheel *timers;
     struct counters *counters;
     struct principals *principals;
+    struct tls_layer *tls;
     struct tcp_secret secret;
     /* Passes a request to the control core. It may be lost, and is repeated if so. */
     void (*ask)(void *owner, const struct relay_request *request);

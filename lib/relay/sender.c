@@ -32,7 +32,7 @@ static COLD void dismiss(struct sender *sender, enum counter reason, const char 
     report(sender, reason, cause);
     sender->is_dismissed = true;
     framer_reset(&sender->framer, &relay->frame_buffers);
-    tcp_shutdown(&sender->conn);
+    stream_shutdown(&sender->conn);
     timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + LINGER_MS);
 }
 
@@ -54,6 +54,8 @@ static void take_hello(struct sender *sender, const struct frame_hello *hello)
     const struct route_database *database = router_find_database(
         sender_relay(sender)->with.policy.router, name, hello->database_length);
     const char *fault = database_fault(sender, database);
+    if (!fault && !stream_peer_may_be_database(&sender->conn, database->name))
+        fault = "which its certificate does not name";
     if (!fault) {
         sender->origin = origins_enter(&sender_relay(sender)->origins, database);
         sender->database = database;
@@ -94,11 +96,13 @@ bool relay_tell_sender(struct relay *relay, const struct flow_key *key,
 {
     struct flow_entry *flow = flow_find(relay->with.flows, key);
     struct tcp_conn *conn = flow && flow->kind == FLOW_TCP ? (struct tcp_conn *)flow : NULL;
-    if (!conn || conn->handler != sender_listener.handler || conn->state != TCP_STATE_ESTABLISHED)
+    struct ip_endpoint dialled = flow_local(key);
+    if (!conn || !ip_endpoint_equal(&dialled, &relay->with.policy.endpoint) ||
+        conn->state != TCP_STATE_ESTABLISHED || !sender_of(conn)->framer.greeted)
         return false;
     /* A peer that misses one answer must not go on believing the last. */
     if (role && (conn->send_queue.length > MAX_UNREAD_ANSWERS ||
-                 !tcp_write(conn, role, role->header.length)))
+                 !stream_write(conn, role, role->header.length)))
         tcp_abort(conn);
     return true;
 }
@@ -170,28 +174,38 @@ static void watch(struct timer *timer)
     }
 }
 
+static void failed(struct tcp_conn *conn, const char *cause)
+{
+    if (!sender_of(conn)->is_dismissed)
+        dismiss(sender_of(conn), COUNT_CLOSED_TLS, cause);
+}
+
+static const struct stream_handler handler;
+
 static void established(struct tcp_conn *conn)
 {
     struct sender *sender = sender_of(conn);
     struct relay *relay = sender_relay(sender);
     struct frame_hello hello = frame_make_hello(0, 0);
-    if (!tcp_write(conn, &hello, sizeof hello)) {
+    timer_set_by(relay->with.timers, &sender->watch_timer, relay_now(relay) + HELLO_LIMIT_MS);
+    if (stream_secure(relay->with.tls, conn, &handler, NULL) || conn->fin_wanted)
+        return;
+    if (stream_write(conn, &hello, sizeof hello)) {
+        relay_count(relay, COUNT_CONNECTIONS_ACCEPTED);
+    } else {
         relay_count(relay, COUNT_REFUSED_AT_LIMIT);
         tcp_abort(conn);
-        return;
     }
-    relay_count(relay, COUNT_CONNECTIONS_ACCEPTED);
-    timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + HELLO_LIMIT_MS);
 }
 
 static void progress(struct tcp_conn *conn)
 {
-    tcp_release(conn, tcp_acknowledged(conn));
+    stream_release(conn, stream_acknowledged(conn));
 }
 
 static void peer_finished(struct tcp_conn *conn)
 {
-    tcp_shutdown(conn);
+    stream_shutdown(conn);
 }
 
 void sender_free_if_done(struct sender *sender)
@@ -248,13 +262,10 @@ static struct tcp_conn *allocate(struct tcp_stack *stack)
     return &sender->conn;
 }
 
-static const struct tcp_handler handler = {
-    .established = established,
-    .receive = receive,
-    .progress = progress,
-    .peer_finished = peer_finished,
-    .ended = ended,
+static const struct stream_handler handler = {
+    .tcp = {established, receive, progress, peer_finished, ended},
+    .failed = failed,
 };
 
 const struct tcp_listener sender_listener = {
-    .admit = admit, .allocate = allocate, .handler = &handler};
+    .admit = admit, .allocate = allocate, .handler = &handler.tcp};

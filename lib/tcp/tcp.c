@@ -66,6 +66,9 @@ void tcp_abort(struct tcp_conn *conn)
 
 void tcp_discard(struct tcp_conn *conn)
 {
+    /* The peer has had everything, and a reset could make it throw away what it has not read. */
+    if (conn->state == TCP_STATE_FIN_WAIT_2)
+        tcp_end(conn, TCP_END_ABORTED);
     tcp_abort(conn);
     list_remove(&conn->owing);
     tcp_reassembly_free(conn);

@@ -125,6 +125,7 @@ struct tcp_conn {
     bool fin_wanted;
     bool fin_sent;
 
+    struct tls_session *session; /* for lib/stream; TCP only clears it */
     struct tcp_reassembly *reassembly;
     struct net_path path;
     uint32_t ts_offset;

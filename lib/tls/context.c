@@ -124,3 +124,12 @@ bool tls_describe_failure(const SSL *connection, struct error *error)
     return error_set(error, "TLS: %s%s", reason > SSL_AD_REASON_OFFSET ? "the peer refused: " : "",
                      cause);
 }
+
+int64_t tls_context_days_left(SSL_CTX *context)
+{
+    enum {
+        DAY = 24 * 60 * 60
+    };
+    int64_t seconds = tls_context_expiry(context) - time(NULL) - 1;
+    return seconds >= 0 ? seconds / DAY : (seconds - DAY + 1) / DAY;
+}

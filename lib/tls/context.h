@@ -33,3 +33,6 @@ bool tls_peer_is_database(const SSL *connection, const char *name);
 
 /* Says why the thread's last call on the connection failed, and clears its errors. Always false. */
 bool tls_describe_failure(const SSL *connection, struct error *error);
+
+/* Whole days until tls_context_expiry; negative once that has passed. */
+int64_t tls_context_days_left(SSL_CTX *context);

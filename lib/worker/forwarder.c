@@ -17,6 +17,7 @@ struct forwarder {
     struct routing routing;
     bool is_running;
     struct host host;
+    struct handshaker handshaker;
     unsigned lcores[HOST_MAX_WORKERS];
     struct arena arenas[HOST_MAX_WORKERS];
     struct worker *workers[HOST_MAX_WORKERS];
@@ -60,6 +61,15 @@ static bool reserve_memory(struct forwarder *forwarder, struct error *error)
  config->has_passthrough ? "max_flows in <passthrough_settings>" : "");
 }
 
+static bool start_handshaker(struct forwarder *forwarder, struct error *error)
+{
+    struct handshaker *handshaker = &forwarder->handshaker;
+    for (; handshaker->worker_count < forwarder->host.worker_count; handshaker->worker_count++)
+        handshaker->rings[handshaker->worker_count] =
+            &forwarder->workers[handshaker->worker_count]->handshakes;
+    return !forwarder->routing.config->endpoint.tls || handshaker_start(handshaker, error);
+}
+
 struct forwarder *forwarder_create(const struct config *config, const unsigned *lcores,
                                    unsigned worker_count, struct error *error)
 {
@@ -86,7 +96,8 @@ struct forwarder *forwarder_create(const struct config *config, const unsigned *
                                           (uint16_t)port->mtu};
     }
     if (host_find(&forwarder->host, ports, (unsigned)config->port_count, worker_count, error) &&
-        reserve_memory(forwarder, error) && host_start(&forwarder->host, ports, error))
+        reserve_memory(forwarder, error) && host_start(&forwarder->host, ports, error) &&
+        start_handshaker(forwarder, error))
         return forwarder;
     memset(forwarder->workers, 0, sizeof forwarder->workers);
     forwarder_destroy(forwarder);
@@ -119,8 +130,11 @@ void forwarder_destroy(struct forwarder *forwarder)
             relay_abort(&forwarder->workers[i]->relay);
         passthrough_abort(&forwarder->workers[i]->passthrough);
         if (i == 0)
-            links_end_round(&forwarder->workers[i]->links);
+            links_abort(&forwarder->workers[i]->links);
     }
+    handshaker_stop(&forwarder->handshaker);
+    for (unsigned i = 0; i < count; i++)
+        worker_take_handshakes(forwarder->workers[i]);
     /* Twice, since a worker without a queue sends through another. */
     for (unsigned i = 0; i < 2 * count; i++)
         net_transmit(&forwarder->workers[i % count]->net);

@@ -1,5 +1,6 @@
 #include "worker/link.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -23,10 +24,30 @@ static void announce(const struct link *link)
     atomic_store_explicit(&links_of(link)->has_news, true, memory_order_relaxed);
 }
 
+static void note_failure(struct tcp_conn *conn, const char *cause)
+{
+    struct link *link = link_of(conn);
+    if (!link->failure[0])
+        snprintf(link->failure, sizeof link->failure, "%s", cause);
+    announce(link);
+}
+
+static void free_link(struct link *link)
+{
+    timer_cancel(&link->linger);
+    list_remove(&link->member);
+    pool_put(&links_of(link)->pool, link);
+}
+
+static const struct stream_handler handler;
+
 static void established(struct tcp_conn *conn)
 {
-    link_of(conn)->is_open = true;
-    announce(link_of(conn));
+    struct link *link = link_of(conn);
+    if (link->host[0] && stream_secure(links_of(link)->tls, conn, &handler, link->host))
+        return;
+    link->is_open = true;
+    announce(link);
 }
 
 static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, bool lasting UNUSED)
@@ -43,13 +64,12 @@ static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, 
 
 static void progress(struct tcp_conn *conn)
 {
-    tcp_release(conn, tcp_acknowledged(conn));
+    stream_release(conn, stream_acknowledged(conn));
 }
 
 static void peer_finished(struct tcp_conn *conn)
 {
-    link_of(conn)->failure = "connection closed by the peer";
-    announce(link_of(conn));
+    note_failure(conn, "connection closed by the peer");
 }
 
 static void ended(struct tcp_conn *conn, enum tcp_end end)
@@ -57,16 +77,20 @@ static void ended(struct tcp_conn *conn, enum tcp_end end)
     struct link *link = link_of(conn);
     byte_queue_clear(&conn->send_queue, &links_of(link)->chunks);
     link->has_ended = true;
-    link->failure = link->failure ?: tcp_end_text(end);
-    announce(link);
-    if (link->is_released) {
-        timer_cancel(&link->linger);
-        pool_put(&links_of(link)->pool, link);
-    }
+    note_failure(conn, tcp_end_text(end));
+    if (link->is_released)
+        free_link(link);
 }
 
-void links_init(struct links *links, struct arena *arena, struct net *net)
+static const struct stream_handler handler = {
+    .tcp = {established, receive, progress, peer_finished, ended},
+    .failed = note_failure,
+};
+
+void links_init(struct links *links, struct arena *arena, struct net *net, struct tls_layer *tls)
 {
+    links->tls = tls;
+    list_init(&links->all);
     pool_init(&links->pool, arena, sizeof(struct link), LINKS_MAX);
     pool_init(&links->chunks, arena, CHUNK_SIZE, CHUNKS);
     struct tcp_settings settings = {.net = net,
@@ -86,31 +110,39 @@ void links_end_round(struct links *links)
         tcp_flush(&links->tcp);
 }
 
+void links_abort(struct links *links)
+{
+    LIST_EACH (each, &links->all)
+        tcp_abort(&CONTAINER_OF(each, struct link, member)->conn);
+    tcp_flush(&links->tcp);
+}
+
 static void stop_lingering(struct timer *timer)
 {
     tcp_abort(&CONTAINER_OF(timer, struct link, linger)->conn);
 }
 
-struct link *link_dial(struct links *links, const struct ip_endpoint *remote)
+struct link *link_dial(struct links *links, const struct ip_endpoint *remote, const char *host)
 {
-    static const struct tcp_handler handler = {established, receive, progress, peer_finished,
-                                               ended};
     struct link *link = pool_get(&links->pool);
     if (!link)
         return NULL;
     *link = (struct link){.linger.expire = stop_lingering};
-    if (tcp_connect(&links->tcp, &link->conn, &handler, remote))
-        return link;
-    pool_put(&links->pool, link);
-    return NULL;
+    snprintf(link->host, sizeof link->host, "%s", host ?: "");
+    if (!tcp_connect(&links->tcp, &link->conn, &handler.tcp, remote)) {
+        pool_put(&links->pool, link);
+        return NULL;
+    }
+    list_append(&links->all, &link->member);
+    return link;
 }
 
 size_t link_write(struct link *link, const void *bytes, size_t length)
 {
-    if (link->conn.state != TCP_STATE_ESTABLISHED)
+    if (!link->is_open || link->conn.state != TCP_STATE_ESTABLISHED)
         return 0;
-    uint32_t taken = (uint32_t)MIN(length, WINDOW - link->conn.send_queue.length);
-    return taken > 0 && tcp_write(&link->conn, bytes, taken) ? taken : 0;
+    uint32_t taken = (uint32_t)MIN(length, WINDOW - MIN(WINDOW, link->conn.send_queue.length));
+    return taken > 0 && stream_write(&link->conn, bytes, taken) ? taken : 0;
 }
 
 size_t link_read(struct link *link, void *bytes, size_t room)
@@ -135,9 +167,9 @@ void link_release(struct link *link)
     byte_queue_clear(&link->inbox, &links->chunks);
     link->is_released = true;
     if (link->has_ended) {
-        pool_put(&links->pool, link);
+        free_link(link);
         return;
     }
-    tcp_shutdown(&link->conn);
+    stream_shutdown(&link->conn);
     timer_set(links->tcp.with.timers, &link->linger, links->tcp.with.timers->now + LINGER_MS);
 }

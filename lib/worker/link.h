@@ -7,7 +7,7 @@
 #include <stdatomic.h>
 
 #include "net/net.h"
-#include "tcp/tcp.h"
+#include "stream/stream.h"
 
 enum {
     LINKS_MAX = 4096,
@@ -15,6 +15,8 @@ enum {
 
 struct links {
     struct tcp_stack tcp;
+    struct tls_layer *tls;
+    struct list all;
     struct pool pool;
     struct pool chunks;
     atomic_bool has_news; /* some link opened, received or ended; the control core clears it */
@@ -24,17 +26,22 @@ struct link {
     struct tcp_conn conn;
     struct byte_queue inbox;
     struct timer linger;
+    struct list member;
+    char host[256]; /* that its certificate must name; empty to do without TLS */
     bool is_open;
     bool is_released;
     bool has_ended;
-    const char *failure; /* set once nothing more will come */
+    char failure[160]; /* empty until nothing more will come */
 };
 
-void links_init(struct links *links, struct arena *arena, struct net *net);
+void links_init(struct links *links, struct arena *arena, struct net *net, struct tls_layer *tls);
 void links_end_round(struct links *links);
 
-/* NULL if no port leads there, or LINKS_MAX are in use. */
-struct link *link_dial(struct links *links, const struct ip_endpoint *remote);
+/* Resets them all, released or not. */
+void links_abort(struct links *links);
+
+/* NULL if no port leads there, or LINKS_MAX are in use. Without `host` it does no TLS. */
+struct link *link_dial(struct links *links, const struct ip_endpoint *remote, const char *host);
 
 /* Both return how many bytes they moved. */
 size_t link_write(struct link *link, const void *bytes, size_t length);

@@ -1,4 +1,4 @@
 worker = declare_dependency(
   dependencies: [config, net, passthrough, relay],
-  link_with: static_library('worker', files('forwarder.c', 'link.c', 'routing.c', 'worker.c'),
-    dependencies: [config, net, passthrough, relay]))
+  link_with: static_library('worker', files('forwarder.c', 'handshaker.c', 'link.c', 'routing.c', 'worker.c'),
+    dependencies: [config, net, passthrough, relay, threads]))

@@ -44,6 +44,24 @@ static const struct route_address *find_principal(void *worker UNUSED,
     return NULL;
 }
 
+static void submit_handshake(void *owner, struct handshake_job *job)
+{
+    const struct worker *worker = owner;
+    rte_ring_sp_enqueue(worker->handshakes.to_do, job);
+}
+
+bool worker_take_handshakes(struct worker *worker)
+{
+    void *job;
+    bool was_busy = false;
+    while (UNLIKELY(pool_in_use(&worker->tls.jobs) > 0) &&
+           rte_ring_sc_dequeue(worker->handshakes.done, &job) == 0) {
+        tls_layer_take_job(&worker->tls, job);
+        was_busy = true;
+    }
+    return was_busy;
+}
+
 static void post_watch(void *worker, uint64_t key, const struct route *route)
 {
     post_request(
@@ -118,6 +136,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
         .timers = &worker->timers,
         .counters = &worker->counters,
         .principals = &worker->principals,
+        .tls = &worker->tls,
         .ask = post_request,
         .owner = worker,
     };
@@ -149,8 +168,12 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
     timer_wheel_init(&worker->timers, rte_get_timer_cycles() / worker->cycles_per_ms);
     net_init(&worker->net, arena, &net);
     principals_init(&worker->principals, arena, &worker->timers, post_watch, worker);
+    handshake_rings_init(&worker->handshakes, arena);
+    tls_layer_init(&worker->tls, arena, endpoint->tls,
+                   relay.max_connections + relay.max_hops + LINKS_MAX, &worker->timers,
+                   submit_handshake, worker);
     if (index == 0)
-        links_init(&worker->links, arena, &worker->net);
+        links_init(&worker->links, arena, &worker->net, &worker->tls);
     worker->has_relay = config->has_endpoint;
     if (worker->has_relay)
         relay_init(&worker->relay, arena, &relay);
@@ -181,6 +204,7 @@ void worker_set_routing(struct worker *worker, const struct routing *routing,
                         enum routing_change change)
 {
     struct relay_policy policy = relay_policy_of(routing, worker->net.worker);
+    worker->tls.context = routing->config->endpoint.tls;
     if (change == ROUTING_RELOADED)
         passthrough_configure(&worker->passthrough, routing->config);
     if (!worker->has_relay)
@@ -210,6 +234,7 @@ bool worker_poll(struct worker *worker)
     bool was_busy = largest > 0;
     for (int burst = 1; burst < BURSTS_PER_ROUND && largest == NET_BURST; burst++)
         largest = net_receive(&worker->net);
+    was_busy |= worker_take_handshakes(worker);
     if (worker->has_relay)
         relay_end_round(&worker->relay);
     was_busy |= passthrough_end_round(&worker->passthrough);

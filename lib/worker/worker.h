@@ -9,6 +9,7 @@
 #include "net/net.h"
 #include "passthrough/passthrough.h"
 #include "relay/relay.h"
+#include "worker/handshaker.h"
 #include "worker/link.h"
 #include "worker/routing.h"
 
@@ -31,7 +32,8 @@ struct worker_call {
     void *argument;
 };
 
-/* Only `call`, `events`, `links.has_news` and `must_stop` may be touched by another thread. */
+/* Only `call`, `events`, `handshakes`, `links.has_news` and `must_stop` may be touched by another
+ * thread. */
 struct worker {
     struct counters counters;
     uint64_t cycles_per_ms;
@@ -41,6 +43,8 @@ struct worker {
     struct net net;
     struct timer_wheel timers;
     struct principals principals;
+    struct tls_layer tls;
+    struct handshake_rings handshakes;
     struct links links; /* of the first worker only */
     bool has_relay;     /* without an <endpoint>, `relay` is never set up */
     struct relay relay;
@@ -66,6 +70,9 @@ void worker_set_routing(struct worker *worker, const struct routing *routing,
 
 void worker_change_principals(struct worker *worker, const struct principal_change *changes,
                               size_t count);
+
+/* Takes back the handshake steps that have been run. Returns whether there were any. */
+bool worker_take_handshakes(struct worker *worker);
 
 /* Polls until `must_stop`. An lcore function, whose argument is the worker. */
 int worker_run(void *argument);

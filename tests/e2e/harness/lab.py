@@ -1,5 +1,6 @@
 """Puts hosts, peers and daemons together, and takes them down again."""
 
+import ssl
 import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -80,14 +81,15 @@ class Lab(ExitStack):
         return f"tcp://{self.server.address}:{port}"
 
     def service(self, host: Optional[Host] = None, port: int = 0, bytes_per_second: int = 0,
-                receive_buffer: int = 0) -> Service:
+                receive_buffer: int = 0, tls: Optional[ssl.SSLContext] = None) -> Service:
         return self.enter_context(closing(Service(
             host or self.server, port or next(self._service_ports), bytes_per_second,
-            receive_buffer)))
+            receive_buffer, tls)))
 
     def sender(self, daemon: Daemon, host: Optional[Host] = None,
-               greeting: bytes = hello()) -> Sender:
-        return self.enter_context(closing(Sender(host or self.client, daemon.endpoint, greeting)))
+               greeting: bytes = hello(), tls: Optional[ssl.SSLContext] = None) -> Sender:
+        return self.enter_context(closing(Sender(host or self.client, daemon.endpoint, greeting,
+                                                 tls)))
 
     def shuntd(self, *routes: str, databases: Sequence[str] = (), ports: Sequence[Port] = (),
                listen: str = "", workers: int = 1, queues: int = 1, driver: str = "af_packet",

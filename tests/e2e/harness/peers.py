@@ -1,11 +1,12 @@
 """Shunt's peers, on ordinary kernel sockets: senders dial it, and it dials services."""
 
 import socket
+import ssl
 import struct
 import threading
 import time
 from contextlib import suppress
-from typing import Iterable
+from typing import Iterable, Optional
 
 from .frames import Message, hello, take_frames
 from .network import Host
@@ -17,11 +18,14 @@ def reset_on_close(connection: socket.socket) -> None:
 
 
 class Sender:
-    def __init__(self, host: Host, endpoint: tuple[str, int], greeting: bytes = hello()) -> None:
+    def __init__(self, host: Host, endpoint: tuple[str, int], greeting: bytes = hello(),
+                 tls: Optional[ssl.SSLContext] = None) -> None:
         self.socket = host.socket()
         try:
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self.socket.connect(endpoint)
+            if tls:
+                self.socket = tls.wrap_socket(self.socket, server_hostname=endpoint[0])
             self.socket.sendall(greeting)
         except OSError:
             self.socket.close()
@@ -45,13 +49,14 @@ class Service:
     """Keeps every message that arrives. Clear `reading` to make it stop taking any."""
 
     def __init__(self, host: Host, port: int, bytes_per_second: int = 0,
-                 receive_buffer: int = 0) -> None:
+                 receive_buffer: int = 0, tls: Optional[ssl.SSLContext] = None) -> None:
         self.url = f"tcp://{host.address}:{port}"
         self.messages: list[Message] = []
         self.connections: list[socket.socket] = []
         self.reading = threading.Event()
         self.reading.set()
         self._bytes_per_second = bytes_per_second
+        self._tls = tls
         self._faults: list[ValueError] = []
         self._readers: list[threading.Thread] = []
 
@@ -81,7 +86,7 @@ class Service:
         for connection in self.connections:
             with suppress(OSError):
                 reset_on_close(connection)
-                connection.shutdown(socket.SHUT_RD)
+                socket.socket.shutdown(connection, socket.SHUT_RD)
         self.reading.set()
         for reader in self._readers:
             reader.join()
@@ -95,6 +100,9 @@ class Service:
         with suppress(OSError):
             while True:
                 connection, _ = self._listener.accept()
+                if self._tls:
+                    connection = self._tls.wrap_socket(connection, server_side=True,
+                                                       do_handshake_on_connect=False)
                 self.connections.append(connection)
                 self._readers.append(
                     threading.Thread(target=self._serve, args=[connection], daemon=True))
@@ -102,8 +110,8 @@ class Service:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, suppress(OSError):
+            connection.sendall(hello())
             try:
-                connection.sendall(hello())
                 self._read(connection)
             except ValueError as fault:
                 self._faults.append(fault)
