@@ -61,15 +61,15 @@ def daemon(lab, hub, service):
 def test_messages_of_every_size_cross_in_order(lab, hub, client, service, workers):
     daemon = lab.shuntd(route(None, service.url), workers=workers, **hub.attributes())
     longest = MAX_LENGTH - len(Message("Orders").encode())
-    batches = [series("Orders", count, size, conversation)
-               for conversation, (count, size) in enumerate([(5000, 10), (500, 9000), (50, longest)])]
+    batches = [series("Orders", 5000, 10, 1), series("Orders", 500, 9000, 2),
+               series("Orders", 50, longest, 3)]
     senders = [lab.sender(daemon, tls=client.context()) for _ in batches]
     send_together(senders, batches)
     assert_each_in_order(service.wait(5550), batches)
     daemon.expect(forwarded=5550)
 
 
-def test_messages_sent_with_the_last_of_the_handshake_and_a_fin_arrive(lab, daemon, client, service):
+def test_messages_between_the_handshake_and_a_prompt_fin_arrive(lab, daemon, client, service):
     for number in range(10):
         sender = lab.sender(daemon, tls=client.context())
         sender.send(replace(GOOD, sequence=number))
@@ -85,7 +85,7 @@ def test_a_slow_hop_loses_nothing(lab, hub, client, server):
     assert_same(service.wait(len(sent)), sent)
 
 
-def test_unacknowledged_messages_go_again_on_the_next_connection(lab, daemon, client, server, service):
+def test_unacknowledged_messages_go_again(lab, daemon, client, server, service):
     sender = lab.sender(daemon, tls=client.context())
     sender.send(GOOD)
     daemon.expect(forwarded=1)
