@@ -25,7 +25,7 @@ static bool check_runnable(const struct config *config, const char *path, struct
                                              : "<endpoint> or <passthrough> to listen on");
 }
 
-static int run_forwarder(const char *path, const struct config *config,
+static int run_forwarder(const char *path, struct config **config,
                          const struct control_socket *socket)
 {
     struct error error;
@@ -40,13 +40,13 @@ static int run_forwarder(const char *path, const struct config *config,
         return fail(EXIT_USAGE, &error);
     }
 
-    struct forwarder *forwarder = forwarder_create(config, lcores, count, &error);
-    bool done = forwarder && control_run(path, forwarder, socket, &error);
+    struct forwarder *forwarder = forwarder_create(*config, lcores, count, &error);
+    bool done = forwarder && control_run(path, config, forwarder, socket, &error);
     forwarder_destroy(forwarder);
     return done ? EXIT_SUCCESS : fail(EXIT_FAILURE, &error);
 }
 
-static int run_on_dpdk(int argc, char **argv, const char *path, const struct config *config,
+static int run_on_dpdk(int argc, char **argv, const char *path, struct config **config,
                        const struct control_socket *socket)
 {
     struct error error;
@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     if (config && check_runnable(config, options.config, &error) &&
         config_load_tls(config, true, &error))
         socket = control_socket_claim(options.control, &error);
-    int status = socket ? run_on_dpdk(options.eal_argc, argv, options.config, config, socket)
+    int status = socket ? run_on_dpdk(options.eal_argc, argv, options.config, &config, socket)
                         : fail(EXIT_FAILURE, &error);
 
     control_socket_release(socket);

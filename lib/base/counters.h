@@ -1,5 +1,5 @@
 /*
- * Everything that a worker counts, under the names that `shunt stats` shows; docs/counters.md
+ * Everything that is counted, under the names that `shunt stats` shows; docs/counters.md
  * explains each. A worker's counters are read and written only on that worker.
  */
 #pragma once
@@ -40,6 +40,14 @@
     X(HOPS_DOWN, GAUGE, "hops.down")                                                               \
     X(HOP_DIALS, TOTAL, "hops.dials")                                                              \
     X(HOP_FAILURES, TOTAL, "hops.failures")                                                        \
+    X(RELOADS_DONE, TOTAL, "reloads.done")                                                         \
+    X(RELOADS_FAILED, TOTAL, "reloads.failed")                                                     \
+    X(MIRRORS_WATCHED, GAUGE, "mirrors.watched")                                                   \
+    X(FAILOVERS, TOTAL, "mirrors.failovers")                                                       \
+    X(FAILED_PROBES, TOTAL, "mirrors.failed_probes")                                               \
+    X(ROUTE_REQUESTS, TOTAL, "dynamic.requests")                                                   \
+    X(ROUTES_LEARNED, GAUGE, "dynamic.learned_routes")                                             \
+    X(ROUTES_REFUSED, TOTAL, "dynamic.refused_routes")                                             \
     X(FLOWS_OPEN, GAUGE, "passthrough.open")                                                       \
     X(FLOWS_CONNECTING, GAUGE, "passthrough.connecting")                                           \
     X(FLOWS_RESTING, GAUGE, "passthrough.resting")                                                 \

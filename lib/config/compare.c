@@ -33,6 +33,30 @@ static bool limits_stay(const struct config_endpoint *old, const struct config_e
            stays(old->max_hops == fresh->max_hops, place, "max_hops", error);
 }
 
+static bool passthrough_stays(const struct config *old, const struct config *fresh,
+                              const char *file, struct error *error)
+{
+    const char *place = fresh->passthrough.place ?: file;
+    if (!old->has_passthrough)
+        return error_set(error,
+                         "%s: passthrough needs a restart, as shuntd began without a "
+                         "<passthrough> or <passthrough_settings> and keeps no memory for it",
+                         place);
+    return stays(old->passthrough.max_flows == fresh->passthrough.max_flows, place,
+                 "max_flows in <passthrough_settings>", error) &&
+           stays(old->passthrough.max_hops == fresh->passthrough.max_hops, place,
+                 "max_hops in <passthrough_settings>", error);
+}
+
+void config_keep_passthrough(const struct config *old, struct config *fresh)
+{
+    if (fresh->has_passthrough)
+        return;
+    fresh->has_passthrough = old->has_passthrough;
+    fresh->passthrough.max_flows = old->passthrough.max_flows;
+    fresh->passthrough.max_hops = old->passthrough.max_hops;
+}
+
 bool config_can_follow(const struct config *old, const struct config *fresh, const char *path,
                        struct error *error)
 {
@@ -41,8 +65,7 @@ bool config_can_follow(const struct config *old, const struct config *fresh, con
         !stays(old->has_endpoint == fresh->has_endpoint, file.text,
                "whether there is an <endpoint>", error))
         return false;
-    if (!stays(old->has_passthrough || !fresh->has_passthrough, file.text,
-               "whether there is passthrough", error))
+    if (fresh->has_passthrough && !passthrough_stays(old, fresh, file.text, error))
         return false;
     for (size_t i = 0; i < fresh->port_count; i++)
         if (!port_stays(&old->ports[i], &fresh->ports[i], error))

@@ -12,6 +12,9 @@ enum route_change {
 
 #define ROUTE_HAS_NO_FORMER UINT32_MAX
 
+/* The memory for passthrough outlasts the last listener, so that a later reload may add one. */
+void config_keep_passthrough(const struct config *old, struct config *fresh);
+
 /* False, naming the setting, if the difference takes a restart. `path` is the fresh one's. */
 bool config_can_follow(const struct config *old, const struct config *fresh, const char *path,
                        struct error *error);

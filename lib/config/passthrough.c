@@ -174,6 +174,29 @@ static const char *hop_fault(const struct config *config, const struct route_add
     return loader_host_fault(&hop->endpoint.address);
 }
 
+static bool can_be_asked(const struct config *config, const struct route_address *partner)
+{
+    for (size_t i = 0; i < config->sql_server_count; i++)
+        if (config->sql_servers[i].address == partner)
+            return config->sql_servers[i].tds;
+    return false;
+}
+
+/* Only SQL Server can say who is principal, and it knows a database by its broker instance. */
+static bool check_partners(const struct config *config, const struct route *route,
+                           struct error *error)
+{
+    const struct route_address *partner =
+        can_be_asked(config, route->address) ? route->mirror_address : route->address;
+    if (partner && !can_be_asked(config, partner))
+        return error_set(error,
+                         "route \"%s\" needs a <sql_server> with tds for %s, to find the principal",
+                         text_escape_string(route->name).text, route_address_format(partner).text);
+    return !guid_is_none(&route->broker_instance) ||
+           error_set(error, "route \"%s\" needs a broker_instance, to find the principal",
+                     text_escape_string(route->name).text);
+}
+
 static bool check_routes(const struct config *config, const struct config_listener *listener,
                          struct error *error)
 {
@@ -188,6 +211,8 @@ static bool check_routes(const struct config *config, const struct config_listen
             return error_set(error, "route \"%s\" leads to %s: %s",
                              text_escape_string(route->name).text, route_address_format(hop).text,
                              hop_fault(config, hop));
+        if (choice.follows_role && !check_partners(config, route, error))
+            return false;
     }
     return true;
 }

@@ -1,7 +1,6 @@
 #include "control/askers.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <xxhash.h>
 
 enum {
@@ -16,7 +15,6 @@ struct asker {
     struct askers *askers;
     struct flow_key connection;
     struct role_subject subject;
-    uint64_t application; /* the hash of its address, or 0 if no database here fits */
     struct peer_watch watch;
     struct list owed;
     bool is_waiting;
@@ -58,33 +56,12 @@ static void free_asker(struct asker *asker)
     free(asker);
 }
 
-/* As a reply is routed: straight to the database that it names, else by msdb's table. */
-static const struct route_address *find_application(const struct askers *askers,
-                                                    const struct role_subject *subject)
-{
-    struct route_query query = {.service = subject->service,
-                                .service_length = subject->service_length,
-                                .broker_instance = &subject->broker_instance,
-                                .conversation = &(struct guid){{0}},
-                                .time_to_live_ms = 1,
-                                .from_target = true,
-                                .already_asked = true};
-    struct route_decision decision;
-    route_decide(forwarder_routing(askers->forwarder)->config->router,
-                 &(struct route_context){.now = time(NULL)}, &query, &decision, 1);
-    return decision.outcome == ROUTE_DELIVER ? decision.address : NULL;
-}
-
 static void consult(struct asker *asker)
 {
-    const struct route_address *application = find_application(asker->askers, &asker->subject);
-    if (!application || application->hash != asker->application) {
-        peer_watch_end(&asker->watch);
-        bool is_watched = application && peer_watch_begin(&asker->watch, asker->askers->peers,
-                                                          application, &asker->subject, on_heard);
-        asker->application = is_watched ? application->hash : 0;
-    }
-    if (asker->application != 0)
+    const struct router *router = forwarder_routing(asker->askers->forwarder)->config->router;
+    if (peer_watch_set(&asker->watch, asker->askers->peers,
+                       role_subject_application(&asker->subject, router), &asker->subject,
+                       on_heard))
         peer_watch_ask(&asker->watch);
     else
         say(asker, false, 0);

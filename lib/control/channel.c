@@ -5,6 +5,8 @@
 enum {
     MAX_UNSENT = 16 << 20,
     READ_SIZE = 64 << 10,
+    /* For one address of a name, while others are still to be tried. */
+    DIAL_PATIENCE_MS = 250,
 };
 
 /* One attempt to reach a peer, with the connection that came of it. */
@@ -16,7 +18,10 @@ struct channel_session {
     bool is_resolving;
     bool was_announced;
     unsigned candidate_count;
-    unsigned next_candidate;
+    unsigned first_candidate;
+    unsigned tried_count;
+    uint64_t dialled_at;
+    uint64_t resolved_at;
     struct ip_address candidates[RELAY_MAX_ADDRESSES];
     uint16_t port;
 
@@ -33,9 +38,11 @@ struct channel_session {
 };
 
 void channels_init(struct channels *channels, struct arena *arena, struct forwarder *forwarder,
-                   void (*resolve)(void *owner, const char *host), void *owner)
+                   struct timer_wheel *timers, void (*resolve)(void *owner, const char *host),
+                   void *owner)
 {
-    *channels = (struct channels){.forwarder = forwarder, .resolve = resolve, .owner = owner};
+    *channels = (struct channels){
+        .forwarder = forwarder, .timers = timers, .resolve = resolve, .owner = owner};
     frame_buffers_init(&channels->buffers, arena);
     list_init(&channels->sessions);
 }
@@ -48,10 +55,20 @@ void channel_init(struct channel *channel, struct channels *channels,
     route_address_copy(&channel->peer, peer);
 }
 
+static void look_up(struct channel *channel)
+{
+    channel->session->resolved_at = channel->channels->timers->now;
+    if (ip_is_none(&channel->peer.address.endpoint.address))
+        channel->channels->resolve(channel->channels->owner, channel->peer.host);
+}
+
 bool channel_open(struct channel *channel)
 {
-    if (channel->session)
+    if (channel->session) {
+        if (channel->channels->timers->now - channel->session->resolved_at >= RELAY_NAME_REFRESH_MS)
+            look_up(channel);
         return true;
+    }
     struct channel_session *session = calloc(1, sizeof *session);
     if (!session || !(session->unsent = evbuffer_new())) {
         free(session);
@@ -64,14 +81,14 @@ bool channel_open(struct channel *channel)
         evbuffer_add(session->unsent, &hello, sizeof hello);
     session->channel = channel;
     session->port = endpoint->port;
+    session->first_candidate = channel->last_tried;
     session->is_resolving = ip_is_none(&endpoint->address);
     session->candidates[0] = endpoint->address;
     session->candidate_count = !session->is_resolving;
     channel->session = session;
     list_append(&channel->channels->sessions, &session->link);
     channel->channels->has_orders = true;
-    if (session->is_resolving)
-        channel->channels->resolve(channel->channels->owner, channel->peer.host);
+    look_up(channel);
     return true;
 }
 
@@ -95,8 +112,15 @@ void channels_resolved(struct channels *channels, const struct relay_resolution 
 {
     LIST_EACH (link, &channels->sessions) {
         struct channel_session *session = CONTAINER_OF(link, struct channel_session, link);
-        if (!session->is_resolving || !session->channel ||
-            strcmp(session->channel->peer.host, resolution->host) != 0)
+        if (!session->channel || strcmp(session->channel->peer.host, resolution->host) != 0)
+            continue;
+        if (session->is_open &&
+            relay_resolution_excludes(resolution,
+                                      &session->candidates[session->channel->last_tried])) {
+            session->failure = "its name has another address now";
+            channels->has_orders = true;
+        }
+        if (!session->is_resolving)
             continue;
         memcpy(session->candidates, resolution->addresses, sizeof session->candidates);
         session->candidate_count = resolution->address_count;
@@ -113,21 +137,34 @@ static void release(struct channel_session *session)
     session->connection = NULL;
 }
 
-/* On the worker. */
-static void trade_one(struct links *links, struct channel_session *session)
+static bool has_untried_address(const struct channel_session *session)
+{
+    return session->channel && session->tried_count < session->candidate_count;
+}
+
+/* On the worker, as is the next. */
+static void dial_as_needed(struct links *links, struct channel_session *session, uint64_t now)
 {
     const struct link *tried = session->connection;
-    if (tried && !tried->is_open && tried->failure[0] &&
-        session->next_candidate < session->candidate_count)
+    if (tried && !tried->is_open && has_untried_address(session) &&
+        (tried->failure[0] || (tried->conn.state == TCP_STATE_SYN_SENT &&
+                               now - session->dialled_at >= DIAL_PATIENCE_MS)))
         release(session);
-    while (session->channel && !session->connection &&
-           session->next_candidate < session->candidate_count) {
-        struct ip_endpoint remote = {session->candidates[session->next_candidate++], session->port};
+    while (!session->connection && has_untried_address(session)) {
+        unsigned index =
+            (session->first_candidate + session->tried_count++) % session->candidate_count;
+        session->channel->last_tried = index;
+        session->dialled_at = now;
         session->connection = link_dial(
-            links, &remote,
+            links, &(struct ip_endpoint){session->candidates[index], session->port},
             session->channel->greeting == CHANNEL_NO_BYTES ? NULL : session->channel->peer.host);
         session->failure = session->connection ? NULL : "no port leads to its address";
     }
+}
+
+static void trade_one(struct links *links, struct channel_session *session, uint64_t now)
+{
+    dial_as_needed(links, session, now);
     if (!session->connection)
         return;
 
@@ -146,7 +183,8 @@ static void trade(struct worker *worker, void *argument)
     struct channels *channels = argument;
     atomic_store_explicit(&worker->links.has_news, false, memory_order_relaxed);
     LIST_EACH (link, &channels->sessions)
-        trade_one(&worker->links, CONTAINER_OF(link, struct channel_session, link));
+        trade_one(&worker->links, CONTAINER_OF(link, struct channel_session, link),
+                  channels->timers->now);
 }
 
 static void hand_over_frames(struct channels *channels, struct channel_session *session)
@@ -172,7 +210,8 @@ static void hand_over_frames(struct channels *channels, struct channel_session *
 static void report(struct channels *channels, struct channel_session *session)
 {
     evbuffer_drain(session->unsent, session->written);
-    channels->has_orders |= session->is_open && evbuffer_get_length(session->unsent) > 0;
+    channels->has_orders |=
+        session->is_open ? evbuffer_get_length(session->unsent) > 0 : has_untried_address(session);
     if (session->channel && session->is_open && !session->was_announced) {
         session->was_announced = true;
         session->channel->handler->opened(session->channel);

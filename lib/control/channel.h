@@ -29,6 +29,7 @@ struct channel_handler {
 
 struct channels {
     struct forwarder *forwarder;
+    struct timer_wheel *timers;
     struct frame_buffers buffers;
     struct list sessions;
     bool has_orders;
@@ -42,11 +43,13 @@ struct channel {
     const struct channel_handler *handler;
     enum channel_greeting greeting;
     struct route_parsed_address peer;
+    unsigned last_tried;             /* of a name's addresses; the next session begins with it */
     struct channel_session *session; /* NULL while it is closed */
 };
 
 void channels_init(struct channels *channels, struct arena *arena, struct forwarder *forwarder,
-                   void (*resolve)(void *owner, const char *host), void *owner);
+                   struct timer_wheel *timers, void (*resolve)(void *owner, const char *host),
+                   void *owner);
 
 /* Trades bytes with the worker, if either side has any, and calls the handlers. */
 void channels_pump(struct channels *channels);

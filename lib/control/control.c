@@ -132,7 +132,6 @@ static void close_loop(struct control *control)
         event_free(control->tick);
     reload_finish(&control->state.reload);
     duties_destroy(control->state.duties);
-    config_free(control->state.reload.current);
     sql_probes_destroy(control->probes);
     resolver_destroy(control->resolver);
     control_server_destroy(control->server);
@@ -164,15 +163,16 @@ static bool serve(struct control *control)
     return true;
 }
 
-bool control_run(const char *config_path, struct forwarder *forwarder,
+bool control_run(const char *config_path, struct config **config, struct forwarder *forwarder,
                  const struct control_socket *socket, struct error *error)
 {
     struct control control = {
         .state = {.forwarder = forwarder, .started = control_seconds()},
     };
-    reload_init(&control.state.reload, config_path);
+    reload_init(&control.state.reload, config_path, *config, forwarder);
     bool done = (open_loop(&control, control_socket_descriptor(socket)) && serve(&control)) ||
                 error_set(error, "the control loop failed: %s", strerror(errno));
     close_loop(&control);
+    *config = control.state.reload.current;
     return done;
 }

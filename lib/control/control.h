@@ -14,6 +14,9 @@
  */
 void control_hold_signals(void);
 
-/* Starts the workers, and returns once SIGTERM or SIGINT has drained and stopped them. */
-bool control_run(const char *config_path, struct forwarder *forwarder,
+/*
+ * Starts the workers, and returns once SIGTERM or SIGINT has drained and stopped them. A reload
+ * frees `*config` and replaces it; the last is the caller's to free, after the forwarder.
+ */
+bool control_run(const char *config_path, struct config **config, struct forwarder *forwarder,
                  const struct control_socket *socket, struct error *error);

@@ -2,6 +2,12 @@
 
 #include <stdlib.h>
 
+enum {
+    /* Workers route what waits again for each batch of learned routes, and need time for the rest.
+     */
+    PUBLISHING_REST_FACTOR = 4,
+};
+
 static void configure(struct duties *duties)
 {
     const struct config *config = forwarder_routing(duties->forwarder)->config;
@@ -22,7 +28,8 @@ struct duties *duties_create(struct forwarder *forwarder, const struct duties_he
     duties->helpers = *helpers;
     duties->arena = arena_on_heap();
     timer_wheel_init(&duties->timers, now);
-    channels_init(&duties->channels, arena, forwarder, helpers->resolve, helpers->owner);
+    channels_init(&duties->channels, arena, forwarder, &duties->timers, helpers->resolve,
+                  helpers->owner);
     peers_init(&duties->peers, arena, &duties->channels, &duties->timers);
     mirrors_init(&duties->mirrors, arena, forwarder, &duties->peers, &duties->timers);
     sql_servers_init(&duties->sql_servers, arena, &duties->mirrors);
@@ -71,16 +78,28 @@ static void take_request(const struct relay_request *request, void *owner)
     }
 }
 
+static void publish_learned(struct duties *duties, uint64_t now)
+{
+    bool has_news = duties->learned.has_gained || duties->learned.has_lost;
+    if (has_news && now < duties->publish_at)
+        return;
+    duties->has_just_published = has_news;
+    learned_publish(&duties->learned);
+    inquiries_publish(&duties->inquiries);
+}
+
 void duties_tick(struct duties *duties, uint64_t now)
 {
+    if (duties->has_just_published)
+        duties->publish_at = now + PUBLISHING_REST_FACTOR * (now - duties->timers.now);
+    duties->has_just_published = false;
     forwarder_collect(duties->forwarder, take_request, duties);
     /* Answers come before timers, so that a delay of this thread is not blamed on a peer. */
     channels_pump(&duties->channels);
     timer_wheel_advance(&duties->timers, now);
     mirrors_publish(&duties->mirrors);
     askers_answer(&duties->askers);
-    learned_publish(&duties->learned);
-    inquiries_publish(&duties->inquiries);
+    publish_learned(duties, now);
     channels_pump(&duties->channels);
 }
 

@@ -29,6 +29,8 @@ struct duties {
     struct learned learned;
     struct inquiries inquiries;
     struct timer_wheel timers;
+    bool has_just_published; /* learned routes, in the last tick */
+    uint64_t publish_at;
 };
 
 /* NULL when out of memory. `now` is in milliseconds. */

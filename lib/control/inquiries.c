@@ -13,7 +13,7 @@ enum {
     MAX_ANSWER_BYTES = 64 << 10,
     OPEN_LIMIT_MS = 30000,
     REST_MS = 10000,
-    /* Sooner when the service was not even reached. */
+    /* The request has had no end, so the workers go on holding its messages meanwhile. */
     REST_AFTER_FAILURE_MS = 1000,
     IDLE_ADVISER_MS = 60000,
 };
@@ -23,8 +23,7 @@ struct adviser {
     struct key_entry entry;
     struct inquiries *inquiries;
     struct channel channel;
-    bool was_reached; /* on the present connection */
-    bool has_failed;  /* to be reached, last time */
+    uint64_t failed_at; /* 0 since it was last reached */
     struct list open;
     struct timer idle;
 };
@@ -42,6 +41,9 @@ struct inquiry {
     struct evbuffer *answer;
     uint64_t next_sequence;
     uint32_t next_fragment;
+    int64_t routes_expire; /* the first of those that it brought; 0 if it brought none */
+    bool is_cut_short;     /* by a failed connection, with no route */
+    bool has_told;
     char *database;
     uint16_t service_length;
     char service[FRAME_MAX_NAME + 1];
@@ -50,7 +52,10 @@ struct inquiry {
 void inquiries_init(struct inquiries *inquiries, struct arena *arena, struct learned *learned,
                     struct channels *channels, struct timer_wheel *timers)
 {
-    *inquiries = (struct inquiries){.learned = learned, .channels = channels, .timers = timers};
+    *inquiries = (struct inquiries){.learned = learned,
+                                    .channels = channels,
+                                    .timers = timers,
+                                    .counts = forwarder_own_counts(learned->forwarder)};
     arc4random_buf(&inquiries->seed, sizeof inquiries->seed);
     key_table_init(&inquiries->by_service, arena, MAX_REMEMBERED);
     key_table_init(&inquiries->by_conversation, arena, MAX_OPEN);
@@ -85,7 +90,8 @@ static void end_inquiry(struct inquiry *inquiry, const char *failure, uint32_t r
     if (inquiry->answer)
         evbuffer_free(inquiry->answer);
     inquiry->answer = NULL;
-    tell_workers(inquiry);
+    if (!inquiry->is_cut_short)
+        tell_workers(inquiry);
     timer_set(inquiries->timers, &inquiry->timer, inquiries->timers->now + rest_ms);
 }
 
@@ -133,10 +139,16 @@ static void take_route(const struct route_definition *given, void *owner)
     struct route_definition route = *given;
     struct error error;
     route.name = route.name ?: "learned";
-    if (!route.service || strcmp(route.service, inquiry->service) != 0)
-        complain(inquiry, "left out a route that is not for this service");
-    else if (!learned_add(inquiry->inquiries->learned, inquiry->database, &route, &error))
-        complain(inquiry, error.text);
+    int64_t expires = 0;
+    if (!route.service || strcmp(route.service, inquiry->service) != 0) {
+        error_set(&error, "left out a route that is not for this service");
+    } else if (learned_add(inquiry->inquiries->learned, inquiry->database, &route, &expires,
+                           &error)) {
+        inquiry->routes_expire = MIN(inquiry->routes_expire ?: expires, expires);
+        return;
+    }
+    inquiry->inquiries->counts[COUNT_ROUTES_REFUSED]++;
+    complain(inquiry, error.text);
 }
 
 /* A peer that gets no acknowledgement may send a fragment again. */
@@ -197,7 +209,7 @@ static void on_frame(struct channel *channel, const struct frame_header *frame)
 
 static void on_opened(struct channel *channel)
 {
-    CONTAINER_OF(channel, struct adviser, channel)->was_reached = true;
+    CONTAINER_OF(channel, struct adviser, channel)->failed_at = 0;
 }
 
 static void on_failed(struct channel *channel, const char *cause)
@@ -205,11 +217,12 @@ static void on_failed(struct channel *channel, const char *cause)
     struct adviser *adviser = CONTAINER_OF(channel, struct adviser, channel);
     struct error failure;
     error_set(&failure, "%s: %s", route_address_format(&channel->peer.address).text, cause);
-    LIST_EACH (link, &adviser->open)
-        end_inquiry(CONTAINER_OF(link, struct inquiry, open), failure.text,
-                    adviser->was_reached ? REST_MS : REST_AFTER_FAILURE_MS);
-    adviser->has_failed = !adviser->was_reached;
-    adviser->was_reached = false;
+    LIST_EACH (link, &adviser->open) {
+        struct inquiry *inquiry = CONTAINER_OF(link, struct inquiry, open);
+        inquiry->is_cut_short = inquiry->routes_expire == 0;
+        end_inquiry(inquiry, failure.text, inquiry->is_cut_short ? REST_AFTER_FAILURE_MS : REST_MS);
+    }
+    adviser->failed_at = adviser->inquiries->timers->now;
 }
 
 /* Its requests have all ended, since none stays open for this long. */
@@ -241,11 +254,11 @@ static struct adviser *enter_adviser(struct inquiries *inquiries,
     return adviser;
 }
 
-/* Of a mirrored pair, the other is tried then. */
-static bool has_failed(const struct inquiries *inquiries, const struct route_address *address)
+/* Of a mirrored pair, the one that failed last is passed over. */
+static uint64_t failed_at(const struct inquiries *inquiries, const struct route_address *address)
 {
     const struct adviser *adviser = key_table_find(&inquiries->advisers, address->hash);
-    return adviser && adviser->has_failed;
+    return adviser ? adviser->failed_at : 0;
 }
 
 static const struct route_address *find_adviser(struct inquiry *inquiry)
@@ -266,7 +279,9 @@ static const struct route_address *find_adviser(struct inquiry *inquiry)
     route_decide(router, &(struct route_context){.now = time(NULL)}, &query, &decision, 1);
     if (decision.outcome > ROUTE_DELIVER || !decision.address)
         return NULL;
-    bool takes_mirror = decision.mirror_address && has_failed(inquiry->inquiries, decision.address);
+    bool takes_mirror =
+        decision.mirror_address && failed_at(inquiry->inquiries, decision.address) >
+                                       failed_at(inquiry->inquiries, decision.mirror_address);
     return takes_mirror ? decision.mirror_address : decision.address;
 }
 
@@ -287,7 +302,7 @@ static void open_inquiry(struct inquiry *inquiry)
         key_table_add(&inquiries->by_conversation, &inquiry->conversation_entry,
                       key_of_conversation(&inquiry->conversation));
         timer_set(inquiries->timers, &inquiry->timer, inquiries->timers->now + OPEN_LIMIT_MS);
-        inquiries->sent += send_message(inquiry, FRAME_DATA, body);
+        inquiries->counts[COUNT_ROUTE_REQUESTS] += send_message(inquiry, FRAME_DATA, body);
     } else {
         end_inquiry(inquiry, "out of memory", REST_MS);
     }
@@ -301,7 +316,12 @@ void inquiries_take_request(struct inquiries *inquiries, const struct relay_requ
         XXH3_64bits_withSeed(request->service, request->service_length,
                              XXH3_64bits_withSeed(database, strlen(database), inquiries->seed));
     struct inquiry *inquiry = key_table_find(&inquiries->by_service, key);
-    if (inquiry && !inquiry->adviser)
+    if (inquiry && !inquiry->adviser && inquiry->routes_expire != 0 &&
+        time(NULL) >= inquiry->routes_expire) {
+        free_inquiry(inquiry);
+        inquiry = NULL;
+    }
+    if (inquiry && !inquiry->adviser && !inquiry->is_cut_short)
         tell_workers(inquiry);
     /* The worker asks again shortly. */
     if (inquiry || inquiries->by_conversation.count == MAX_OPEN ||
@@ -327,7 +347,8 @@ static void release_held(struct worker *worker, void *argument)
         const struct route_database *table = router_find_database(
             worker->relay.with.policy.router, inquiry->database, strlen(inquiry->database));
         if (table)
-            relay_request_ended(&worker->relay, table, inquiry->service, inquiry->service_length);
+            relay_request_ended(&worker->relay, table, inquiry->service, inquiry->service_length,
+                                inquiry->routes_expire != 0 && !inquiry->has_told);
     }
 }
 
@@ -335,8 +356,8 @@ void inquiries_publish(struct inquiries *inquiries)
 {
     if (!list_is_empty(&inquiries->ended))
         forwarder_call(inquiries->learned->forwarder, release_held, inquiries);
-    while (list_take(&inquiries->ended))
-        continue;
+    for (struct list *link; (link = list_take(&inquiries->ended));)
+        CONTAINER_OF(link, struct inquiry, ended)->has_told = true;
 }
 
 void inquiries_finish(struct inquiries *inquiries)

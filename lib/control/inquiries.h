@@ -16,7 +16,7 @@ struct inquiries {
     struct key_table advisers;
     struct list ended; /* of which the workers have yet to hear */
     uint64_t seed;
-    uint64_t sent;
+    uint64_t *counts;
     struct log_limit log;
 };
 

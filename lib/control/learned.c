@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <strings.h>
+#include <time.h>
 
 #include "base/text.h"
 
@@ -11,6 +12,7 @@ struct learned_route {
     size_t index; /* in the workers' overlay, or SIZE_MAX */
     const char *database;
     struct guid broker_instance;
+    int64_t expires;
     struct ip_address addresses[2]; /* the second is none without a mirror */
     struct route_definition definition;
     char strings[];
@@ -27,11 +29,16 @@ static struct learned_route *route_of(struct list *link)
     return CONTAINER_OF(link, struct learned_route, link);
 }
 
+static void set_count(struct learned *learned, size_t count)
+{
+    forwarder_own_counts(learned->forwarder)[COUNT_ROUTES_LEARNED] = learned->count = count;
+}
+
 static void forget(struct learned *learned, struct learned_route *route)
 {
     list_remove(&route->link);
     free(route);
-    learned->count--;
+    set_count(learned, learned->count - 1);
     learned->has_lost = true;
 }
 
@@ -54,9 +61,11 @@ void learned_finish(struct learned *learned)
 static bool is_permitted(const struct learned_route *route, const struct config *config)
 {
     const struct ip_prefix_list *allow = &config->endpoint.learned_allow;
-    return ip_prefix_list_contains(allow, &route->addresses[0]) &&
-           (!route->definition.mirror_address ||
-            ip_prefix_list_contains(allow, &route->addresses[1]));
+    for (int i = 0; i < (route->definition.mirror_address ? 2 : 1); i++)
+        if (ip_is_none(&route->addresses[i]) ||
+            !ip_prefix_list_contains(allow, &route->addresses[i]))
+            return false;
+    return true;
 }
 
 static struct learned_route *copy_route(const char *database, const struct route_definition *given)
@@ -96,6 +105,7 @@ static bool examine(struct learned_route *route, struct error *error)
                                                &route->definition, error);
     const struct route *parsed = is_sound ? router_route(router, 0) : NULL;
     if (parsed && parsed->address) {
+        route->expires = parsed->expires;
         route->broker_instance = parsed->broker_instance;
         route->addresses[0] = parsed->address->endpoint.address;
         if (parsed->mirror_address)
@@ -113,16 +123,25 @@ static bool supersedes(const struct learned_route *route, const struct learned_r
            strcasecmp(earlier->database, route->database) == 0;
 }
 
+static bool is_usable(const struct learned_route *route, const struct config *config,
+                      struct error *error)
+{
+    const char *fault = !is_permitted(route, config)
+                            ? "does not lead to IP addresses in learned_allow"
+                        : route->expires <= time(NULL) ? "has expired"
+                                                       : NULL;
+    return !fault || error_set(error, "route \"%s\" %s",
+                               text_escape_string(route->definition.name).text, fault);
+}
+
 bool learned_add(struct learned *learned, const char *database,
-                 const struct route_definition *given, struct error *error)
+                 const struct route_definition *given, int64_t *expires, struct error *error)
 {
     struct learned_route *route = copy_route(database, given);
     if (!route)
         return error_set(error, "out of memory");
     if (!examine(route, error) ||
-        (!is_permitted(route, forwarder_routing(learned->forwarder)->config) &&
-         !error_set(error, "route \"%s\" does not lead to IP addresses in learned_allow",
-                    text_escape_string(given->name).text))) {
+        !is_usable(route, forwarder_routing(learned->forwarder)->config, error)) {
         free(route);
         return false;
     }
@@ -133,7 +152,8 @@ bool learned_add(struct learned *learned, const char *database,
     if (learned->count == LEARNED_MAX_ROUTES)
         forget(learned, route_of(learned->routes.next));
     list_append(&learned->routes, &route->link);
-    learned->count++;
+    set_count(learned, learned->count + 1);
+    *expires = route->expires;
     learned->has_gained = true;
     return true;
 }

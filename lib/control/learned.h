@@ -22,9 +22,9 @@ struct learned {
 void learned_init(struct learned *learned, struct forwarder *forwarder);
 void learned_finish(struct learned *learned);
 
-/* Takes a route if it is sound and within learned_allow. The workers get it by learned_publish. */
+/* Takes a route that is sound, live and in learned_allow. Workers get it by learned_publish. */
 bool learned_add(struct learned *learned, const char *database,
-                 const struct route_definition *given, struct error *error);
+                 const struct route_definition *given, int64_t *expires, struct error *error);
 
 /* Forgets one service's routes, or all with NULL. Returns how many. */
 size_t learned_forget(struct learned *learned, const char *service);

@@ -8,7 +8,7 @@
 enum {
     /* How much older than one interval an answer may be and still win the role. */
     FRESHNESS_SLACK_MS = 100,
-    MIN_SETTLING_MS = 250,
+    SETTLING_MS = 250,
     UNUSED_LIMIT_MS = 3 * PRINCIPALS_RENEWAL_MS,
     PUBLISH_BATCH = 1024,
 };
@@ -37,6 +37,7 @@ static void free_group(struct mirror_group *group)
     for (size_t i = 0; i < group->count; i++)
         peer_watch_end(&group->partners[i].watch);
     key_table_remove(&group->mirrors->groups, &group->entry);
+    forwarder_own_counts(group->mirrors->forwarder)[COUNT_MIRRORS_WATCHED]--;
     list_remove(&group->stirred);
     timer_cancel(&group->timer);
     free(group->claims);
@@ -57,22 +58,26 @@ static void ask_partners(struct mirror_group *group)
             peer_watch_ask(&group->partners[i].watch);
 }
 
-static void on_interval(struct timer *timer)
+static void keep_asking(struct mirror_group *group)
 {
-    struct mirror_group *group = CONTAINER_OF(timer, struct mirror_group, timer);
     struct mirrors *mirrors = group->mirrors;
     uint64_t now = mirrors->timers->now;
-    if (!group->is_for_listener && now - group->used_at > UNUSED_LIMIT_MS) {
-        free_group(group);
-        return;
-    }
     if (group->settling_until != 0)
         stir(group);
     ask_partners(group);
     /* All groups keep one beat, so that their questions to a peer travel together. */
     uint64_t beat = now - now % mirrors->interval_ms + mirrors->interval_ms;
-    timer_set(mirrors->timers, timer,
+    timer_set(mirrors->timers, &group->timer,
               group->settling_until > now ? MIN(beat, group->settling_until) : beat);
+}
+
+static void on_interval(struct timer *timer)
+{
+    struct mirror_group *group = CONTAINER_OF(timer, struct mirror_group, timer);
+    if (group->is_for_listener || group->mirrors->timers->now - group->used_at <= UNUSED_LIMIT_MS)
+        keep_asking(group);
+    else
+        free_group(group);
 }
 
 static void on_heard(struct peer_watch *watch, const struct claim *claim)
@@ -82,17 +87,22 @@ static void on_heard(struct peer_watch *watch, const struct claim *claim)
     stir(partner->group);
 }
 
-static bool add_partners(struct mirror_group *group, const struct partners *partners)
+/* Where this instance is a partner, its database's application answers for it. */
+static void watch_partners(struct mirror_group *group)
 {
-    for (const struct route_address *each = NULL; (each = partners_next(partners, each));) {
-        struct mirror_partner *partner = &group->partners[group->count++];
-        partner->group = group;
-        route_address_copy(&partner->address, each);
-        if (!each->is_sql_server && !peer_watch_begin(&partner->watch, group->mirrors->peers, each,
-                                                      &group->subject, on_heard))
-            return false;
+    const struct config *config = forwarder_routing(group->mirrors->forwarder)->config;
+    for (size_t i = 0; i < group->count; i++) {
+        struct mirror_partner *partner = &group->partners[i];
+        const struct route_address *address = &partner->address.address;
+        if (address->is_sql_server)
+            continue;
+        if (config->has_endpoint &&
+            ip_endpoint_equal(&address->endpoint, &config->endpoint.address))
+            address = role_subject_application(&group->subject, config->router);
+        if (!peer_watch_set(&partner->watch, group->mirrors->peers, address, &group->subject,
+                            on_heard))
+            on_heard(&partner->watch, &(struct claim){.kind = CLAIM_SILENT});
     }
-    return true;
 }
 
 static struct mirror_group *add_group(struct mirrors *mirrors, uint64_t key,
@@ -109,26 +119,66 @@ static struct mirror_group *add_group(struct mirrors *mirrors, uint64_t key,
     group->subject.broker_instance = route->broker_instance;
     group->subject.service_length = route->service_length;
     memcpy(group->subject.service, route->service, route->service_length);
-    group->principal = group->last_holder = group->published = ELECTION_NOBODY;
+    group->principal = group->last_holder = group->last_principal = group->published =
+        ELECTION_NOBODY;
     group->is_troubled = true;
     group->used_at = mirrors->timers->now;
-    group->settling_until = group->used_at + MAX(mirrors->interval_ms, MIN_SETTLING_MS);
+    /* A SQL Server is not asked out of turn, so its first answer may take an interval more. */
+    group->settling_until =
+        group->used_at + SETTLING_MS + (route->address->is_sql_server ? mirrors->interval_ms : 0);
     group->timer.expire = on_interval;
     group->claims = calloc(count + 1, sizeof *group->claims);
     key_table_add(&mirrors->groups, &group->entry, key);
-    if (!group->claims || !add_partners(group, partners)) {
+    forwarder_own_counts(mirrors->forwarder)[COUNT_MIRRORS_WATCHED]++;
+    if (!group->claims) {
         free_group(group);
         return NULL;
     }
-    on_interval(&group->timer);
-    return key_table_find(&mirrors->groups, key);
+    for (const struct route_address *each = NULL; (each = partners_next(partners, each));) {
+        group->partners[group->count].group = group;
+        route_address_copy(&group->partners[group->count++].address, each);
+    }
+    watch_partners(group);
+    keep_asking(group);
+    return group;
+}
+
+static void watch_for_listener(struct mirrors *mirrors, const struct config *config,
+                               const struct config_listener *listener)
+{
+    struct route_choice choice;
+    if (!route_listener_choose(config->router, &(struct route_context){.now = time(NULL)},
+                               &listener->key, &(struct ip_address){{0}}, &choice) ||
+        !choice.follows_role)
+        return;
+    for (const struct route *route = NULL; (route = route_choice_next(&choice, route));) {
+        struct partners partners = partners_of(config->router, route, choice.now);
+        uint64_t key = partners_key(&partners);
+        struct mirror_group *group =
+            key_table_find(&mirrors->groups, key) ?: add_group(mirrors, key, &partners);
+        if (group)
+            group->is_for_listener = true;
+    }
+}
+
+static void watch_for_listeners(struct mirrors *mirrors)
+{
+    const struct config *config = forwarder_routing(mirrors->forwarder)->config;
+    LIST_EACH (link, &mirrors->groups.entries)
+        KEY_OWNER(link, struct mirror_group)->is_for_listener = false;
+    for (size_t i = 0; i < config->listener_count; i++)
+        watch_for_listener(mirrors, config, &config->listeners[i]);
 }
 
 void mirrors_watch(struct mirrors *mirrors, uint64_t key, const struct route *route)
 {
+    if (!key_table_find(&mirrors->groups, key)) {
+        if (route->address->is_sql_server) /* an expiry has changed a listener's partners */
+            watch_for_listeners(mirrors);
+        else if (mirrors->groups.count < PRINCIPALS_MAX)
+            add_group(mirrors, key, &(struct partners){.route = route});
+    }
     struct mirror_group *group = key_table_find(&mirrors->groups, key);
-    if (!group && route->mirror_address && mirrors->groups.count < PRINCIPALS_MAX)
-        group = add_group(mirrors, key, &(struct partners){.route = route});
     if (!group)
         return;
     group->used_at = mirrors->timers->now;
@@ -136,21 +186,14 @@ void mirrors_watch(struct mirrors *mirrors, uint64_t key, const struct route *ro
     stir(group);
 }
 
-static void watch_for_listener(struct mirrors *mirrors, const struct partners *partners)
-{
-    uint64_t key = partners_key(partners);
-    struct mirror_group *group =
-        key_table_find(&mirrors->groups, key) ?: add_group(mirrors, key, partners);
-    if (group)
-        group->is_for_listener = true;
-}
-
 void mirrors_configure(struct mirrors *mirrors, const struct config *config)
 {
     mirrors->interval_ms = config->probe_interval_ms;
-    LIST_EACH (link, &mirrors->groups.entries)
-        KEY_OWNER(link, struct mirror_group)->is_for_listener = false;
-    (void)watch_for_listener;
+    LIST_EACH (link, &mirrors->groups.entries) {
+        watch_partners(KEY_OWNER(link, struct mirror_group));
+        keep_asking(KEY_OWNER(link, struct mirror_group));
+    }
+    watch_for_listeners(mirrors);
 }
 
 void mirrors_take_sql(struct mirrors *mirrors, uint64_t address_hash, const struct tds_roles *roles,
@@ -160,7 +203,7 @@ void mirrors_take_sql(struct mirrors *mirrors, uint64_t address_hash, const stru
         struct mirror_group *group = KEY_OWNER(link, struct mirror_group);
         for (size_t i = 0; i < group->count; i++) {
             if (group->partners[i].address.address.hash != address_hash ||
-                group->partners[i].watch.question)
+                !group->partners[i].address.address.is_sql_server)
                 continue;
             const struct tds_role *role =
                 roles ? tds_roles_find(roles, &group->subject.broker_instance) : NULL;
@@ -207,6 +250,28 @@ static void log_outcome(struct mirror_group *group, struct election outcome)
               text.text);
 }
 
+/*
+ * A principal that is overruled may be dead. Its next answer, or the lack of one, tells whether
+ * what it has not acknowledged must go to the successor first.
+ */
+static bool must_hear_from_principal(const struct mirror_group *group, int successor)
+{
+    int principal = group->principal;
+    return principal != ELECTION_NOBODY && successor != ELECTION_NOBODY && successor != principal &&
+           group->partners[principal].watch.question &&
+           group->claims[principal].kind == CLAIM_YES &&
+           group->claims[principal].heard_at < group->claims[successor].since;
+}
+
+static void count_failover(struct mirror_group *group, int principal)
+{
+    if (principal == ELECTION_NOBODY)
+        return;
+    if (group->last_principal != ELECTION_NOBODY && group->last_principal != principal)
+        forwarder_own_counts(group->mirrors->forwarder)[COUNT_FAILOVERS]++;
+    group->last_principal = principal;
+}
+
 static void hold_election(struct mirror_group *group)
 {
     struct mirrors *mirrors = group->mirrors;
@@ -214,9 +279,15 @@ static void hold_election(struct mirror_group *group)
     bool is_first = group->settling_until != 0;
     if (is_settling(group))
         return;
-    uint64_t fresh_for = MAX(mirrors->interval_ms, MIN_SETTLING_MS) + FRESHNESS_SLACK_MS;
+    uint64_t fresh_for = MAX(mirrors->interval_ms, SETTLING_MS) + FRESHNESS_SLACK_MS;
     struct election outcome =
         elect(group->claims, group->count, group->principal, now - MIN(now, fresh_for));
+    if (must_hear_from_principal(group, outcome.principal)) {
+        group->is_troubled = true;
+        peer_watch_ask(&group->partners[group->principal].watch);
+        return;
+    }
+    count_failover(group, outcome.principal);
     bool is_news =
         is_first || outcome.principal != group->principal || (outcome.is_tied && !group->is_tied);
     if (is_news && log_limit_allows(&mirrors->log, now))
@@ -251,14 +322,14 @@ static bool describe_change(struct mirror_group *group, struct principal_change 
     int holder = group->last_holder;
     if (holder != ELECTION_NOBODY && holder != group->principal &&
         (group->principal != ELECTION_NOBODY || group->claims[holder].kind == CLAIM_NO)) {
-        change->demoted = hash_of(group, holder);
+        change->demoted = &group->partners[holder].address.address;
         group->last_holder = ELECTION_NOBODY;
     }
     if (group->principal != ELECTION_NOBODY)
         group->last_holder = group->principal;
     group->published = group->principal;
 
-    bool is_needed = has_changed || change->demoted != 0 || group->is_awaited;
+    bool is_needed = has_changed || change->demoted || group->is_awaited;
     group->is_awaited = false;
     return is_needed;
 }

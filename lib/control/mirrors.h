@@ -10,15 +10,16 @@
 struct mirror_partner {
     struct mirror_group *group;
     struct route_parsed_address address;
-    struct peer_watch watch; /* unused for a SQL Server */
+    struct peer_watch watch; /* none for a SQL Server, or for this instance without the database */
 };
 
 struct mirror_group {
     struct key_entry entry;
     struct mirrors *mirrors;
     struct role_subject subject;
-    int principal;   /* an index, or ELECTION_NOBODY */
-    int last_holder; /* the principal, until it is known to have lost the role */
+    int principal;      /* an index, or ELECTION_NOBODY */
+    int last_holder;    /* the principal, until it is known to have lost the role */
+    int last_principal; /* even if it has lost the role */
     int published;
     bool is_tied;
     bool is_awaited;         /* a worker has asked, and needs an answer even if nothing changed */

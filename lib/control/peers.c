@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "role/partners.h"
 
@@ -48,6 +49,26 @@ uint64_t role_subject_key(const struct role_subject *subject)
                                 subject->service_length);
 }
 
+/* One question serves all services of a broker instance, so then its service must not matter. */
+const struct route_address *role_subject_application(const struct role_subject *subject,
+                                                     const struct router *router)
+{
+    if (!guid_is_none(&subject->broker_instance)) {
+        const struct route_database *database =
+            router_find_database_by_instance(router, &subject->broker_instance);
+        return database ? database->address : NULL;
+    }
+    struct route_query query = {.service = subject->service,
+                                .service_length = subject->service_length,
+                                .broker_instance = &subject->broker_instance,
+                                .conversation = &(struct guid){{0}},
+                                .time_to_live_ms = 1,
+                                .already_asked = true};
+    struct route_decision decision;
+    route_decide(router, &(struct route_context){.now = time(NULL)}, &query, &decision, 1);
+    return decision.outcome == ROUTE_DELIVER ? decision.address : NULL;
+}
+
 static void tell_watches(struct question *question)
 {
     LIST_EACH (link, &question->watches) {
@@ -72,6 +93,12 @@ static void give_up(struct question *question)
 static void on_failed(struct channel *channel, const char *cause)
 {
     struct peer *peer = CONTAINER_OF(channel, struct peer, channel);
+    struct peers *peers = peer->peers;
+    forwarder_own_counts(peers->channels->forwarder)[COUNT_FAILED_PROBES]++;
+    if (peer->failure[0] == '\0')
+        LOG_LIMITED(&peers->log, peers->timers->now, LOG_LEVEL_WARNING,
+                    "cannot ask %s for its role: %s",
+                    route_address_format(&channel->peer.address).text, cause);
     snprintf(peer->failure, sizeof peer->failure, "%s", cause);
     LIST_EACH (link, &peer->questions)
         give_up(CONTAINER_OF(link, struct question, link));
@@ -155,9 +182,9 @@ static void free_peer_if_unused(struct peer *peer)
     free(peer);
 }
 
-bool peer_watch_begin(struct peer_watch *watch, struct peers *peers,
-                      const struct route_address *address, const struct role_subject *subject,
-                      void (*heard)(struct peer_watch *watch, const struct claim *claim))
+static bool begin_watch(struct peer_watch *watch, struct peers *peers,
+                        const struct route_address *address, const struct role_subject *subject,
+                        void (*heard)(struct peer_watch *watch, const struct claim *claim))
 {
     struct peer *peer = enter_peer(peers, address);
     if (!peer)
@@ -210,6 +237,16 @@ void peer_watch_ask(struct peer_watch *watch)
     question->is_overdue = false;
     timer_set(peer->peers->timers, &question->timer,
               question->asked_at + OVERDUE_MS + 2ULL * peer->usual_ms);
+}
+
+bool peer_watch_set(struct peer_watch *watch, struct peers *peers,
+                    const struct route_address *address, const struct role_subject *subject,
+                    void (*heard)(struct peer_watch *watch, const struct claim *claim))
+{
+    if (address && watch->question && watch->question->peer->entry.key == address->hash)
+        return true;
+    peer_watch_end(watch);
+    return address && begin_watch(watch, peers, address, subject, heard);
 }
 
 const char *peer_watch_failure(const struct peer_watch *watch)

@@ -12,6 +12,7 @@ struct peers {
     struct timer_wheel *timers;
     struct key_table by_address;
     struct key_table questions;
+    struct log_limit log;
 };
 
 /* Lives inside whoever wants to know. */
@@ -32,10 +33,13 @@ struct role_subject {
 void peers_init(struct peers *peers, struct arena *arena, struct channels *channels,
                 struct timer_wheel *timers);
 
-/* Sends nothing yet. False when out of memory. */
-bool peer_watch_begin(struct peer_watch *watch, struct peers *peers,
-                      const struct route_address *address, const struct role_subject *subject,
-                      void (*heard)(struct peer_watch *watch, const struct claim *claim));
+/*
+ * Begins a zeroed or ended watch, or moves one to another peer. Sends nothing yet. False, with the
+ * watch ended, when `address` is NULL or memory runs out.
+ */
+bool peer_watch_set(struct peer_watch *watch, struct peers *peers,
+                    const struct route_address *address, const struct role_subject *subject,
+                    void (*heard)(struct peer_watch *watch, const struct claim *claim));
 void peer_watch_end(struct peer_watch *watch);
 
 /* Asks, unless the question is out already. `heard` follows, sooner or later. */
@@ -43,5 +47,9 @@ void peer_watch_ask(struct peer_watch *watch);
 
 /* Why the peer was last out of reach; empty while it answers. */
 const char *peer_watch_failure(const struct peer_watch *watch);
+
+/* The application that answers for a database of this instance, or NULL if none fits. */
+const struct route_address *role_subject_application(const struct role_subject *subject,
+                                                     const struct router *router);
 
 uint64_t role_subject_key(const struct role_subject *subject);

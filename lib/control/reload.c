@@ -11,9 +11,11 @@ enum {
     HELPER_NICENESS = 10, /* it shares the control thread's CPU */
 };
 
-void reload_init(struct reload *reload, const char *path)
+void reload_init(struct reload *reload, const char *path, struct config *config,
+                 struct forwarder *forwarder)
 {
-    *reload = (struct reload){.path = path};
+    *reload =
+        (struct reload){.path = path, .current = config, .counts = forwarder_own_counts(forwarder)};
     list_init(&reload->next_waiters);
     list_init(&reload->waiters);
 }
@@ -72,8 +74,10 @@ static void discard_fresh(struct reload *reload)
 static void read_fresh(struct reload *reload)
 {
     reload->fresh = config_load_after(reload->path, reload->old.config, &reload->error);
-    if (!reload->fresh ||
-        !config_can_follow(reload->old.config, reload->fresh, reload->path, &reload->error) ||
+    if (!reload->fresh)
+        return;
+    config_keep_passthrough(reload->old.config, reload->fresh);
+    if (!config_can_follow(reload->old.config, reload->fresh, reload->path, &reload->error) ||
         !config_load_tls(reload->fresh, true, &reload->error) || !prepare(reload))
         discard_fresh(reload);
 }
@@ -135,7 +139,7 @@ static void conclude(struct reload *reload)
                   number_of(report, "removed"));
     else
         log_write(LOG_LEVEL_ERROR, "not reloaded: %s", reload->error.text);
-    *(report ? &reload->succeeded : &reload->failed) += 1;
+    reload->counts[report ? COUNT_RELOADS_DONE : COUNT_RELOADS_FAILED]++;
     for (struct list *link; (link = list_take(&reload->waiters));) {
         struct reload_waiter *waiter = CONTAINER_OF(link, struct reload_waiter, link);
         waiter->done(waiter, reload->report, &reload->error);

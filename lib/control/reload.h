@@ -18,13 +18,11 @@ struct reload_waiter {
 
 struct reload {
     const char *path;
-    struct config
-        *current; /* NULL while the one from the start, which is the caller's, is in force */
+    struct config *current;
     bool is_wanted;
     struct list next_waiters; /* they came after the file was opened, so they need another */
     struct list waiters;
-    uint64_t succeeded;
-    uint64_t failed;
+    uint64_t *counts;
 
     enum {
         RELOAD_IDLE,
@@ -45,10 +43,11 @@ struct reload {
     struct error error;
 };
 
-void reload_init(struct reload *reload, const char *path);
+/* Takes over `config`, which the forwarder was made with. */
+void reload_init(struct reload *reload, const char *path, struct config *config,
+                 struct forwarder *forwarder);
 
-/* Waits for the helper thread. `current` stays, for the caller to free once the workers have
- * stopped. */
+/* Waits for the helper thread. `current` is the caller's to free, after the forwarder. */
 void reload_finish(struct reload *reload);
 
 /* `waiter` may be NULL. */

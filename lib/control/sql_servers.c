@@ -64,7 +64,7 @@ static void stop_checking(struct sql_server *server)
 static void take_failure(struct sql_server *server, const char *failure)
 {
     struct mirrors *mirrors = server->servers->mirrors;
-    server->servers->failed_probes++;
+    forwarder_own_counts(mirrors->forwarder)[COUNT_FAILED_PROBES]++;
     if (!server->is_failing || strncmp(server->failure, failure, sizeof server->failure - 1) != 0)
         log_write(LOG_LEVEL_ERROR, "cannot ask SQL Server %s for its roles: %s",
                   route_address_format(&server->broker_port.peer.address).text, failure);

@@ -19,7 +19,6 @@ struct sql_server {
 struct sql_servers {
     struct mirrors *mirrors;
     struct key_table by_address;
-    uint64_t failed_probes;
 };
 
 void sql_servers_init(struct sql_servers *servers, struct arena *arena, struct mirrors *mirrors);

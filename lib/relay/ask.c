@@ -116,11 +116,14 @@ bool ask_holds(struct relay *relay, const struct message *message,
 }
 
 void relay_request_ended(struct relay *relay, const struct route_database *table,
-                         const char *service, size_t service_length)
+                         const char *service, size_t service_length, bool has_brought_route)
 {
     uint16_t origin =
         table->id == ROUTE_MSDB_ID ? ORIGIN_OUTSIDE : origins_enter(&relay->origins, table);
     struct ask *ask = find(relay, origin, service, service_length);
     if (ask && ask->is_first)
         end_first_request(ask);
+    /* Once that route has gone, messages wait for the next answer as they did for this one. */
+    if (ask && has_brought_route && ask->hold.backlog.bytes == 0)
+        hold_free(&relay->asks, &ask->hold);
 }

@@ -104,6 +104,7 @@ static bool must_wait(struct relay *relay, const struct message *message,
         if (ask_holds(relay, message, decision, place))
             return true;
         *decision = dispatch_decide(relay, message, true);
+        decision->has_alternatives = true; /* an answer may yet come */
     }
     if (decision->outcome == ROUTE_FORWARD && decision->mirror_address)
         return !mirror_choose(relay, decision, place);

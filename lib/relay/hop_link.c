@@ -8,7 +8,6 @@ enum {
     FIRST_BACKOFF_MS = 50,
     MAX_BACKOFF_DOUBLINGS = 5,
     RESOLVE_RETRY_MS = 2000,
-    NAME_REFRESH_MS = 10000,
     DIAL_LIMIT_MS = 10000, /* TLS included */
     CLOSE_LIMIT_MS = 5000,
     /* A connection that lasted this long proved the hop alive, even if it carried nothing. */
@@ -266,17 +265,9 @@ static void dial(struct hop *hop)
     hop->due_at = relay_now(relay) + RESOLVE_RETRY_MS;
 }
 
-static bool has_moved(const struct hop *hop, const struct relay_resolution *resolution)
-{
-    for (unsigned i = 0; i < resolution->address_count; i++)
-        if (ip_equal(&resolution->addresses[i], &hop->conn.flow.key.remote))
-            return false;
-    return resolution->address_count > 0;
-}
-
 void hop_resolved(struct hop *hop, const struct relay_resolution *resolution)
 {
-    if (hop->state == HOP_UP && has_moved(hop, resolution))
+    if (hop->state == HOP_UP && relay_resolution_excludes(resolution, &hop->conn.flow.key.remote))
         close_with(hop, "its name has another address now");
     if (hop->state != HOP_RESOLVING)
         return;
@@ -327,9 +318,9 @@ static void tend_connection(struct hop *hop)
     } else if (relay->phase == RELAY_CLOSING_HOPS && hop_is_idle(hop)) {
         close_with(hop, "this forwarder is stopping");
     } else if (has_name(hop)) {
-        if (relay_now(relay) >= hop->resolved_at + NAME_REFRESH_MS)
+        if (relay_now(relay) >= hop->resolved_at + RELAY_NAME_REFRESH_MS)
             ask_for_addresses(hop);
-        wake_by(hop, hop->resolved_at + NAME_REFRESH_MS);
+        wake_by(hop, hop->resolved_at + RELAY_NAME_REFRESH_MS);
     }
 }
 

@@ -62,18 +62,18 @@ static void leave_partner(struct relay *relay, const struct principal_change *ch
         return;
     if (change->previous_is_silent && hop->sent_notes.length > 0)
         hop_hang_up(hop);
-    dispatch_hop_again(hop);
+    hop->must_reroute = true;
     hop_stir(hop);
 }
 
 void relay_principals_changed(struct relay *relay, const struct principal_change *changes,
                               size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        bool is_as_before = i > 0 && changes[i].previous == changes[i - 1].previous &&
-                            changes[i].previous_is_silent == changes[i - 1].previous_is_silent;
-        if (changes[i].previous != 0 && !is_as_before)
+    for (size_t i = 0; i < count; i++)
+        if (changes[i].previous != 0)
             leave_partner(relay, &changes[i]);
+    hop_reroute_stirred(relay);
+    for (size_t i = 0; i < count; i++) {
         struct hold *hold = key_table_find(&relay->mirrors.by_key, changes[i].key);
         if (hold && changes[i].principal != 0)
             dispatch_again(relay, &hold->backlog);

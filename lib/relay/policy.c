@@ -17,22 +17,20 @@ static void reroute_holds(struct relay *relay, struct hold_table *table)
     table->in_use = NULL;
 }
 
-static void reroute_held(struct relay *relay)
-{
-    dispatch_again(relay, &relay->delayed);
-    reroute_holds(relay, &relay->asks);
-}
-
-static void reroute_all(struct relay *relay)
+/* With `all_hops` false, those whose messages all have a route that nothing can overrule stay. */
+static void reroute(struct relay *relay, bool all_hops)
 {
     LIST_EACH (link, &relay->hops.by_address.entries) {
         struct hop *hop = KEY_OWNER(link, struct hop);
-        hop->must_reroute = true;
-        hop_stir(hop);
+        if (all_hops || hop->has_alternatives) {
+            hop->must_reroute = true;
+            hop_stir(hop);
+        }
     }
     hop_reroute_stirred(relay);
     reroute_holds(relay, &relay->mirrors);
-    reroute_held(relay);
+    dispatch_again(relay, &relay->delayed);
+    reroute_holds(relay, &relay->asks);
 }
 
 static void note_next_expiry(struct relay *relay)
@@ -67,16 +65,13 @@ void relay_set_policy(struct relay *relay, const struct relay_policy *policy)
             hop->due_at = relay_now(relay);
         }
     }
-    reroute_all(relay);
+    reroute(relay, true);
 }
 
 void relay_set_learned(struct relay *relay, const struct relay_policy *policy, bool has_lost_any)
 {
     take_policy(relay, policy);
-    if (has_lost_any)
-        reroute_all(relay);
-    else
-        reroute_held(relay);
+    reroute(relay, has_lost_any);
 }
 
 void relay_set_date(struct relay *relay, int64_t now)
@@ -86,5 +81,5 @@ void relay_set_date(struct relay *relay, int64_t now)
         return;
     relay->next_reroute = relay_now(relay) + relay->store.backlog_bytes / BYTES_PER_MS_OF_REST;
     note_next_expiry(relay);
-    reroute_all(relay);
+    reroute(relay, true);
 }

@@ -130,7 +130,7 @@ void relay_set_learned(struct relay *relay, const struct relay_policy *policy, b
 
 /* The request for a service's route has ended, so its messages go on. */
 void relay_request_ended(struct relay *relay, const struct route_database *table,
-                         const char *service, size_t service_length);
+                         const char *service, size_t service_length, bool has_brought_route);
 
 /* After principals_change has had all of them. */
 void relay_principals_changed(struct relay *relay, const struct principal_change *changes,

@@ -9,6 +9,7 @@
 enum {
     RELAY_MAX_HOST = 255,
     RELAY_MAX_ADDRESSES = 8,
+    RELAY_NAME_REFRESH_MS = 10000, /* while a connection to it is open */
 };
 
 enum relay_request_kind {
@@ -39,3 +40,13 @@ struct relay_resolution {
     unsigned address_count;
     struct ip_address addresses[RELAY_MAX_ADDRESSES];
 };
+
+/* Whether the name has moved away from this address. A failed lookup says nothing of that. */
+static inline bool relay_resolution_excludes(const struct relay_resolution *resolution,
+                                             const struct ip_address *address)
+{
+    for (unsigned i = 0; i < resolution->address_count; i++)
+        if (ip_equal(&resolution->addresses[i], address))
+            return false;
+    return resolution->address_count > 0;
+}

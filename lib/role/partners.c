@@ -41,6 +41,6 @@ uint64_t partners_key(const struct partners *partners)
     uint64_t key =
         partners_subject_key(&route->broker_instance, route->service, route->service_length);
     for (const struct route_address *each = NULL; (each = partners_next(partners, each));)
-        key += each->hash;
+        key += each->hash + each->is_sql_server;
     return key;
 }

@@ -18,9 +18,9 @@ enum {
 struct principal_change {
     uint64_t key;
     uint64_t principal;
-    uint64_t previous;       /* the principal until now, if that differs */
-    bool previous_is_silent; /* so nothing more will be acknowledged there */
-    uint64_t demoted;        /* a partner that is now known to have lost the role */
+    uint64_t previous;                   /* the principal until now, if that differs */
+    bool previous_is_silent;             /* so nothing more will be acknowledged there */
+    const struct route_address *demoted; /* now known to have lost the role; or NULL */
     struct guid broker_instance;
 };
 

@@ -212,7 +212,7 @@ static bool define_identity(struct router *router, struct route_database *databa
     if (!parse_broker_instance(broker_instance, &database->broker_instance, error))
         return false;
     const struct route_database *twin =
-        table_find_database_by_instance(router, &database->broker_instance);
+        router_find_database_by_instance(router, &database->broker_instance);
     if (twin)
         return error_set(error, "database \"%s\" has the same broker_instance",
                          text_escape_string(twin->name).text);

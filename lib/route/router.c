@@ -163,8 +163,8 @@ struct route_address *table_find_address(const struct router *router,
     return NULL;
 }
 
-const struct route_database *table_find_database_by_instance(const struct router *router,
-                                                             const struct guid *guid)
+const struct route_database *router_find_database_by_instance(const struct router *router,
+                                                              const struct guid *guid)
 {
     struct index_cursor cursor =
         index_search(&router->tables_by_instance, table_hash_instance(NULL, guid, &router->secret));

@@ -84,6 +84,8 @@ const struct route_database *router_find_database(const struct router *router, c
                                                   size_t length);
 /* NULL if there is none. */
 const struct route_database *router_database_by_id(const struct router *router, uint16_t id);
+const struct route_database *router_find_database_by_instance(const struct router *router,
+                                                              const struct guid *guid);
 uint16_t router_database_count(const struct router *router);
 
 size_t router_route_count(const struct router *router);

@@ -250,7 +250,7 @@ static void choose(struct walk *walk, const struct route *routes, struct route_d
 static bool is_reply_to_here(const struct walk *walk)
 {
     return walk->query.from_target && !walk->query.origin &&
-           table_find_database_by_instance(walk->router, walk->query.broker_instance);
+           router_find_database_by_instance(walk->router, walk->query.broker_instance);
 }
 
 /* Steps 1 to 3. */

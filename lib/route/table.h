@@ -143,5 +143,3 @@ struct route_instance *table_find_instance(const struct router *router,
                                            const struct guid *guid);
 struct route_address *table_find_address(const struct router *router,
                                          const struct route_address *like);
-const struct route_database *table_find_database_by_instance(const struct router *router,
-                                                             const struct guid *guid);

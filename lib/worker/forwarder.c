@@ -16,6 +16,7 @@ static_assert((int)CONFIG_MAX_PORTS <= (int)HOST_MAX_PORTS, "every configured po
 struct forwarder {
     struct routing routing;
     bool is_running;
+    struct counters own_counters;
     struct host host;
     struct handshaker handshaker;
     unsigned lcores[HOST_MAX_WORKERS];
@@ -238,9 +239,14 @@ static void add_counters(struct worker *worker, void *sum)
     counters_add(sum, &worker->counters);
 }
 
+uint64_t *forwarder_own_counts(struct forwarder *forwarder)
+{
+    return forwarder->own_counters.of;
+}
+
 struct counters forwarder_counters(struct forwarder *forwarder)
 {
-    struct counters sum = {{0}};
+    struct counters sum = forwarder->own_counters;
     forwarder_call(forwarder, add_counters, &sum);
     return sum;
 }

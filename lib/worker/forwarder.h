@@ -58,7 +58,10 @@ void forwarder_collect(struct forwarder *forwarder,
                        void (*handle)(const struct relay_request *request, void *argument),
                        void *argument);
 
-/* The sum over all workers. */
+/* What the control thread counts itself, by enum counter. */
+uint64_t *forwarder_own_counts(struct forwarder *forwarder);
+
+/* The sum over all workers and the control thread. */
 struct counters forwarder_counters(struct forwarder *forwarder);
 
 /* Answers RELAY_RESOLVE: the host's addresses, or none and the reason. */

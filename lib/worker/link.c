@@ -170,6 +170,6 @@ void link_release(struct link *link)
         free_link(link);
         return;
     }
-    stream_shutdown(&link->conn);
     timer_set(links->tcp.with.timers, &link->linger, links->tcp.with.timers->now + LINGER_MS);
+    stream_shutdown(&link->conn);
 }

@@ -37,11 +37,14 @@ static bool can_post(void *owner)
     return rte_ring_count(worker->events) < EVENT_SLOTS / 2;
 }
 
-/* No role is known to a worker, so a route that needs one holds its connections. */
-static const struct route_address *find_principal(void *worker UNUSED,
-                                                  const struct route_decision *decision UNUSED)
+static const struct route_address *find_principal(void *owner,
+                                                  const struct route_decision *decision)
 {
-    return NULL;
+    struct worker *worker = owner;
+    const struct passthrough *pass = &worker->passthrough;
+    struct partners partners =
+        partners_of(pass->config->router, decision->route, pass->route_context.now);
+    return principals_find(&worker->principals, &partners, partners_key(&partners));
 }
 
 static void submit_handshake(void *owner, struct handshake_job *job)
@@ -85,7 +88,7 @@ static void take_segment(void *owner, struct flow_entry *flow, const struct segm
     if (UNLIKELY(!flow) && passthrough_accept(&worker->passthrough, segment))
         return;
     if (LIKELY(flow || worker->has_relay)) {
-        tcp_input(&worker->relay.tcp, flow, segment);
+        tcp_input(worker->has_relay ? &worker->relay.tcp : &worker->links.tcp, flow, segment);
     } else {
         worker->counters.of[COUNT_PACKET_NO_CONNECTION]++;
         net_answer_with_reset(&worker->net, segment);
@@ -220,6 +223,11 @@ void worker_change_principals(struct worker *worker, const struct principal_chan
 {
     for (size_t i = 0; i < count; i++)
         principals_change(&worker->principals, &changes[i]);
+    for (size_t i = 0; i < count; i++)
+        if (changes[i].demoted && changes[i].demoted->is_sql_server)
+            passthrough_role_lost(&worker->passthrough, changes[i].demoted,
+                                  &changes[i].broker_instance);
+    passthrough_principals_changed(&worker->passthrough);
     if (worker->has_relay)
         relay_principals_changed(&worker->relay, changes, count);
 }

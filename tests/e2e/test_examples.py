@@ -7,6 +7,7 @@ import pytest
 
 from harness.daemon import ROOT
 from harness.frames import NO_GUID, Message, hello
+from harness.partners import partner
 from harness.waiting import wait_until
 
 APP = UUID("7d3e8a90-41bc-4f26-a5d9-c08e6b2f1a77")
@@ -18,7 +19,7 @@ UNROUTED = ("outside", "Other", "no_route")
 EXAMPLES = {
     "1": [UNROUTED],
     "2": [UNROUTED, ("App", "OrderParts", "host2"), ("outside", "OrderParts", "no_route")],
-    "3": [UNROUTED, ("App", "OrderParts", "waiting")],  # no partner has claimed to be principal
+    "3": [UNROUTED, ("App", "OrderParts", "partner2")],
     "4": [UNROUTED, ("App", "Other", "gateway")],
     "5": [UNROUTED, ("outside", "Balanced", "no_route")],
     "6": [UNROUTED, ("outside", "Elsewhere", "elsewhere"), ("App", "Elsewhere", "waiting")],
@@ -34,7 +35,8 @@ class Example:
     def __init__(self, lab, number, forwarding="enabled"):
         hosts = {name: lab.add_host(21 + index)
                  for index, name in enumerate(["App", *HOSTS.get(number, [])])}
-        self.services = {name: lab.service(host, 4022) for name, host in hosts.items()}
+        self.services = {name: partner(lab, name == "partner2", host=host, port=4022)
+                         for name, host in hosts.items()}
         self.daemon = lab.shuntd(start=False)
         [path] = (ROOT / "config").glob(f"example-{number}-*.xml")
         self.daemon.config.write_text(path.read_text().replace('"enabled"', f'"{forwarding}"'))

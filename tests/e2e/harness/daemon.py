@@ -104,6 +104,17 @@ class Daemon:
             raise RuntimeError(f"shunt {command} failed: {done.stderr}")
         return json.loads(done.stdout)
 
+    def rewrite(self, old: str, new: str) -> None:
+        """Edits the configuration file."""
+        text = self.config.read_text()
+        if old not in text:
+            raise ValueError(f"the configuration has no {old!r}")
+        self.config.write_text(text.replace(old, new))
+
+    def reload(self, old: str = "", new: str = "") -> Any:
+        self.rewrite(old, new)
+        return self.report("reload")
+
     def counter(self, name: str) -> int:
         """By a name such as "messages.dropped.expired"."""
         value = self.report("stats")

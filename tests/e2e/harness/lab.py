@@ -54,7 +54,7 @@ class Lab(ExitStack):
         super().__init__()
         self.directory = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="shunt-")))
         self.daemons: list[Daemon] = []
-        self._service_ports = count(5001)
+        self.service_ports = count(5001)
 
     @cached_property
     def lan(self) -> Lan:
@@ -83,7 +83,7 @@ class Lab(ExitStack):
     def service(self, host: Optional[Host] = None, port: int = 0, bytes_per_second: int = 0,
                 receive_buffer: int = 0, tls: Optional[ssl.SSLContext] = None) -> Service:
         return self.enter_context(closing(Service(
-            host or self.server, port or next(self._service_ports), bytes_per_second,
+            host or self.server, port or next(self.service_ports), bytes_per_second,
             receive_buffer, tls)))
 
     def sender(self, daemon: Daemon, host: Optional[Host] = None,
@@ -94,7 +94,8 @@ class Lab(ExitStack):
     def shuntd(self, *routes: str, databases: Sequence[str] = (), ports: Sequence[Port] = (),
                listen: str = "", workers: int = 1, queues: int = 1, driver: str = "af_packet",
                megabytes: int = 1024, start: bool = True, elements: Sequence[str] = (),
-               has_endpoint: bool = True, **endpoint: object) -> Daemon:
+               has_endpoint: bool = True, probe_interval: Optional[int] = None,
+               **endpoint: object) -> Daemon:
         """`routes` are msdb's, and further keywords are attributes of <endpoint>."""
         ports = ports or [Port(self.lan)]
         host = self.enter_context(closing(Host()))
@@ -115,7 +116,8 @@ class Lab(ExitStack):
         if has_endpoint:
             elements = [element("endpoint", address=f"{listen}:4022", **endpoint), *elements]
         daemon.config.write_text(element("shunt", *port_elements, *elements,
-                                         database("msdb", *routes), *databases, version=1))
+                                         database("msdb", *routes), *databases, version=1,
+                                         probe_interval=probe_interval))
         self.daemons.append(daemon)
         self.callback(daemon.kill)
         if start:

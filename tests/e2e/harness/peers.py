@@ -48,6 +48,8 @@ class Sender:
 class Service:
     """Keeps every message that arrives. Clear `reading` to make it stop taking any."""
 
+    expected_greeting = hello()
+
     def __init__(self, host: Host, port: int, bytes_per_second: int = 0,
                  receive_buffer: int = 0, tls: Optional[ssl.SSLContext] = None) -> None:
         self.url = f"tcp://{host.address}:{port}"
@@ -116,6 +118,9 @@ class Service:
             except ValueError as fault:
                 self._faults.append(fault)
 
+    def _take(self, connection: socket.socket, frames: list[bytes]) -> None:
+        self.messages += [Message.decode(frame) for frame in frames]
+
     def _read(self, connection: socket.socket) -> None:
         stream, greeted = bytearray(), False
         while self.reading.wait() and self._listener.fileno() >= 0:
@@ -125,9 +130,9 @@ class Service:
             stream += data
             frames = take_frames(stream)
             if frames and not greeted:
-                if frames.pop(0) != hello():
+                if frames.pop(0) != self.expected_greeting:
                     raise ValueError(f"{self.url}: the first frame is not a forwarder's HELLO")
                 greeted = True
-            self.messages += [Message.decode(frame) for frame in frames]
+            self._take(connection, frames)
             if self._bytes_per_second:
                 time.sleep(len(data) / self._bytes_per_second)
