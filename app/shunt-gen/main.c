@@ -7,13 +7,14 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "flows.h"
 #include "options.h"
 
 enum {
     EXIT_USAGE = 2,
 };
 
-static bool start_dpdk(const struct options *options, struct traffic *traffic)
+static bool start_dpdk(const struct options *options, struct error *error)
 {
     char cores[32];
     snprintf(cores, sizeof cores, "--lcores=0@%d", sched_getcpu());
@@ -22,7 +23,7 @@ static bool start_dpdk(const struct options *options, struct traffic *traffic)
     options->eal[-1] = presets[0];
     int result = options->eal_count ? rte_eal_init(options->eal_count + 1, options->eal - 1)
                                     : rte_eal_init(ARRAY_SIZE(presets), presets);
-    return result >= 0 || traffic_fail(traffic, "cannot start DPDK: %s", rte_strerror(rte_errno));
+    return result >= 0 || error_set(error, "cannot start DPDK: %s", rte_strerror(rte_errno));
 }
 
 static bool run_over(struct transport *transport, const struct options *options,
@@ -35,26 +36,29 @@ static bool run_over(struct transport *transport, const struct options *options,
     return is_verified;
 }
 
-static bool run(const struct options *options, struct traffic *traffic, struct run_result *result)
+static bool run_messages(const struct options *options, struct run_result *result,
+                         struct error *error)
 {
-    const struct transport_settings *settings = &options->run.transport;
-    if (options->mode == MODE_SOCKETS)
-        return run_over(sockets_open(traffic, settings), options, traffic, result);
-    if (!start_dpdk(options, traffic))
+    static struct transport *(*const openers[])(struct traffic *,
+                                                const struct transport_settings *) = {
+        [MODE_RING] = ring_open, [MODE_DEVICE] = stack_open, [MODE_SOCKETS] = sockets_open};
+    struct traffic *traffic = traffic_create(&options->workload, options->protocol, error);
+    if (!traffic)
         return false;
-    struct transport *transport =
-        options->mode == MODE_RING ? ring_open(traffic, settings) : stack_open(traffic, settings);
-    bool is_verified = run_over(transport, options, traffic, result);
-    rte_eal_cleanup();
+    bool is_verified = run_over(openers[options->mode](traffic, &options->run.transport), options,
+                                traffic, result);
+    if (!is_verified)
+        *error = traffic->fault;
+    traffic_destroy(traffic);
     return is_verified;
 }
 
-static void print_json(const struct traffic *traffic, const struct run_result *result)
+static void print_json(const struct run_result *result)
 {
     double messages = (double)result->messages;
     bool is_busy_known = result->busy_seconds > 0;
     json_t *json =
-        json_pack("{sI sI sf sf so? so?}", "verified", (json_int_t)traffic->verified, "measured",
+        json_pack("{sI sI sf sf so? so?}", "verified", (json_int_t)result->verified, "measured",
                   (json_int_t)result->messages, "seconds", result->seconds, "per_second",
                   messages / result->seconds, "busy_seconds",
                   is_busy_known ? json_real(result->busy_seconds) : NULL, "per_busy_second",
@@ -64,10 +68,10 @@ static void print_json(const struct traffic *traffic, const struct run_result *r
     json_decref(json);
 }
 
-static void print_text(const struct traffic *traffic, const struct run_result *result)
+static void print_text(const char *units, const struct run_result *result)
 {
     double messages = (double)result->messages;
-    printf("%" PRIu64 " messages verified, none lost\n", traffic->verified);
+    printf("%" PRIu64 " %s verified, none lost\n", result->verified, units);
     printf("%.0f a second by the wall clock\n", messages / result->seconds);
     if (result->busy_seconds > 0)
         printf("%.0f a second of the forwarder's time (%.1f ns each; it was busy %.0f%%)\n",
@@ -77,18 +81,20 @@ static void print_text(const struct traffic *traffic, const struct run_result *r
 
 static bool generate(const struct options *options, struct error *error)
 {
-    struct traffic *traffic = traffic_create(&options->workload, options->protocol, error);
-    if (!traffic)
+    bool uses_dpdk = options->mode != MODE_SOCKETS;
+    bool has_flows = options->workload.flows > 0;
+    if (uses_dpdk && !start_dpdk(options, error))
         return false;
     struct run_result result = {0};
-    bool is_verified = run(options, traffic, &result);
-    if (!is_verified)
-        *error = traffic->fault;
-    else if (options->json)
-        print_json(traffic, &result);
-    else
-        print_text(traffic, &result);
-    traffic_destroy(traffic);
+    bool is_verified = has_flows ? flows_run(&options->workload, &options->run,
+                                             options->mode == MODE_RING, &result, error)
+                                 : run_messages(options, &result, error);
+    if (uses_dpdk)
+        rte_eal_cleanup();
+    if (is_verified && options->json)
+        print_json(&result);
+    else if (is_verified)
+        print_text(has_flows ? "packets" : "messages", &result);
     return is_verified;
 }
 

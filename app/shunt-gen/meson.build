@@ -10,6 +10,6 @@ traffic = declare_dependency(
 ring_driver = meson.get_compiler('c').find_library('rte_net_ring')
 
 shunt_gen = executable('shunt-gen',
-  files('main.c', 'options.c', 'ring.c', 'sockets.c', 'stack.c'),
+  files('device.c', 'flows.c', 'main.c', 'options.c', 'ring.c', 'sockets.c', 'stack.c', 'turns.c'),
   dependencies: [config, dpdk, jansson, net, ring_driver, tcp, traffic, worker],
   install: true)

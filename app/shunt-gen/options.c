@@ -174,8 +174,15 @@ static bool check_together(const struct options *options, struct error *error)
                                         "0123456789_.:-")])
         return error_set(error, "--device: \"%s\" is no PCI address or vdev name",
                          text_escape_string(device).text);
-    if (options->run.transport.cpu_of && options->mode != MODE_SOCKETS)
-        return error_set(error, "--cpu-of works only with sockets");
+    if (options->run.transport.cpu_of &&
+        options->mode != (workload->flows ? MODE_DEVICE : MODE_SOCKETS))
+        return error_set(error, "--cpu-of works only with sockets, or with device and --flows");
+    if (workload->flows && options->mode == MODE_SOCKETS)
+        return error_set(error, "--flows works only with config, ring and device");
+    if (workload->flows > workload->hops * WORKLOAD_FLOWS_PER_HOP)
+        return error_set(error, "--flows: each of --hops has ports for %d", WORKLOAD_FLOWS_PER_HOP);
+    if (workload->flows && workload->forwarder.port + workload->hops - 1 > UINT16_MAX)
+        return error_set(error, "--port leaves no room for %u listeners", workload->hops);
     return true;
 }
 
@@ -203,6 +210,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         {"routes", "N", "1000", "routes, of which one is the wildcard", 1, 1e7,
          .count = &workload->routes},
         {"hops", "N", "16", "next hops", 1, 1024, .count = &workload->hops},
+        {"flows", "N", NULL, "in place of messages, packets of so many passthrough flows", 1,
+         1 << 25, .count = &workload->flows},
         {"turn", "PACKETS", "256", "how much to write before receiving again", 1, 2048,
          .count = &run->turn_packets},
         {"window", "KB", "1024", "the most that may be under way", 1, 262144,

@@ -70,7 +70,7 @@ static struct run_result totals(const struct run *run)
 {
     struct transport *transport = run->transport;
     return (struct run_result){run->traffic->verified, run->now,
-                               transport->busy_seconds ? transport->busy_seconds(transport) : 0};
+                               transport->busy_seconds ? transport->busy_seconds(transport) : 0, 0};
 }
 
 static bool measure(struct run *run, double seconds, struct run_result *result)
@@ -79,7 +79,7 @@ static bool measure(struct run *run, double seconds, struct run_result *result)
     bool is_complete = load_for(run, seconds);
     struct run_result after = totals(run);
     *result = (struct run_result){after.messages - before.messages, after.seconds - before.seconds,
-                                  after.busy_seconds - before.busy_seconds};
+                                  after.busy_seconds - before.busy_seconds, 0};
     return is_complete;
 }
 
@@ -103,6 +103,7 @@ bool run_traffic(struct traffic *traffic, struct transport *transport,
     if (is_complete)
         drain(&run);
     traffic_finish(traffic);
+    result->verified = traffic->verified;
     if (!is_complete || result->messages == 0)
         traffic_fail(traffic, "the forwarder took no messages");
     return !traffic->has_failed;

@@ -12,9 +12,10 @@ struct run_settings {
 
 /* Of the measured part. */
 struct run_result {
-    uint64_t messages;
+    uint64_t messages; /* or packets */
     double seconds;
     double busy_seconds; /* 0 if unknown */
+    uint64_t verified;   /* in the whole run */
 };
 
 /* False after traffic_fail. */

@@ -1,8 +1,7 @@
 /* The traffic on a DPDK device, through the same network and TCP code that the daemon uses. */
-#include <rte_ethdev.h>
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "device.h"
 #include "net/net.h"
 #include "tcp/tcp.h"
 #include "transport.h"
@@ -165,11 +164,6 @@ static void write_to(struct transport *transport, uint32_t connection, const uin
     push(&stack->connections[connection].tcp, bytes, stack->traffic->write_length);
 }
 
-static uint64_t now_ms(void)
-{
-    return 1 + (uint64_t)(transport_now() * 1000);
-}
-
 static void dial_more(struct stack *stack)
 {
     const struct workload *workload = stack->traffic->workload;
@@ -185,7 +179,7 @@ static void dial_more(struct stack *stack)
 static void poll_stack(struct transport *transport, bool may_sleep UNUSED)
 {
     struct stack *stack = stack_of(transport);
-    timer_wheel_advance(&stack->timers, now_ms());
+    timer_wheel_advance(&stack->timers, device_now_ms());
     dial_more(stack);
     net_transmit(&stack->net);
     for (unsigned received = 1, bursts = 0; received > 0 && bursts < MAX_BURSTS; bursts++) {
@@ -213,31 +207,6 @@ static void close_stack(struct transport *transport)
     free(stack);
 }
 
-static bool open_port(struct stack *stack, const struct transport_settings *settings)
-{
-    const struct workload *workload = stack->traffic->workload;
-    struct port_settings port = {
-        .device = settings->device,
-        .place = "--device",
-        .address = {workload->first_hop.address, workload->prefix_length},
-        .mtu = TRANSPORT_MTU,
-    };
-    struct error error;
-    error_set(&error, "too little DPDK memory for the packets of %s", settings->device);
-    if (!host_find(&stack->host, &port, 1, 1, &error) || !host_reserve(&stack->host) ||
-        !host_start(&stack->host, &port, &error))
-        return traffic_fail(stack->traffic, "%s", error.text);
-
-    struct rte_eth_link link;
-    double give_up_at = transport_now() + settings->patience;
-    while (rte_eth_link_get_nowait(stack->host.ports[0].id, &link) != 0 || !link.link_status) {
-        if (transport_now() > give_up_at)
-            return traffic_fail(stack->traffic, "the link of %s stays down", settings->device);
-        usleep(1000);
-    }
-    return true;
-}
-
 /* Enough for the window twice over, as acknowledgements may lag, and each sender's part chunks. */
 static uint32_t send_chunks_for(const struct stack *stack, uint32_t window_kb)
 {
@@ -253,7 +222,7 @@ static bool start_tcp(struct stack *stack, uint32_t window_kb)
     stack->connections = arena_reserve(arena, stack->max_connections * sizeof(struct connection));
     pool_init(&stack->send_chunks, arena, sizeof(struct chunk), send_chunks_for(stack, window_kb));
     pool_init(&stack->reassembly_chunks, arena, sizeof(struct chunk), REASSEMBLY_CHUNKS);
-    timer_wheel_init(&stack->timers, now_ms());
+    timer_wheel_init(&stack->timers, device_now_ms());
 
     struct net_settings net = {
         .host = &stack->host,
@@ -295,7 +264,10 @@ struct transport *stack_open(struct traffic *traffic, const struct transport_set
         (struct transport){is_connected, has_room, write_to, poll_stack, NULL, close_stack};
     stack->traffic = traffic;
     stack->arena = arena_on_heap();
-    if (open_port(stack, settings) && start_tcp(stack, settings->window_kb))
+    struct error error;
+    if (!device_open(&stack->host, traffic->workload, settings, &error))
+        traffic_fail(traffic, "%s", error.text);
+    else if (start_tcp(stack, settings->window_kb))
         return &stack->transport;
     close_stack(&stack->transport);
     return NULL;

@@ -100,18 +100,41 @@ static void print_route(const struct workload *workload, uint32_t index, FILE *o
     fprintf(out, " address=\"tcp://%s\"/>\n", ip_endpoint_format(&hop).text);
 }
 
-void workload_print_config(const struct workload *workload, const char *device, FILE *out)
+static void print_endpoint(const struct workload *workload, FILE *out)
 {
     fprintf(out,
-            "<shunt version=\"1\">\n"
-            "  <port device=\"%s\" address=\"%s/%d\"/>\n"
             "  <endpoint address=\"%s\" allow=\"%s\" encryption=\"disabled\"/>\n"
             "  <database name=\"msdb\">\n",
-            device, ip_format(&workload->forwarder.address).text,
-            workload->prefix_length - (ip_is_v4(&workload->forwarder.address) ? 96 : 0),
             ip_endpoint_format(&workload->forwarder).text,
             ip_format(&workload->first_hop.address).text);
     for (uint32_t index = 0; index < workload->routes; index++)
         print_route(workload, index, out);
+}
+
+static void print_listeners(const struct workload *workload, FILE *out)
+{
+    struct ip_endpoint listener = workload->forwarder;
+    for (uint32_t hop = 0; hop < workload->hops; hop++, listener.port++)
+        fprintf(out, "  <passthrough address=\"%s\" allow=\"%s\" service=\"s%u\"/>\n",
+                ip_endpoint_format(&listener).text, ip_format(&workload->first_hop.address).text,
+                hop);
+    fprintf(out, "  <passthrough_settings max_flows=\"%u\"/>\n", MAX(workload->flows, 1U << 17));
+    fputs("  <database name=\"msdb\">\n", out);
+    for (uint32_t hop = 0; hop < workload->hops; hop++) {
+        struct ip_endpoint address = workload_hop(workload, hop);
+        fprintf(out, "    <route name=\"r%u\" remote_service_name=\"s%u\" address=\"tcp://%s\"/>\n",
+                hop, hop, ip_endpoint_format(&address).text);
+    }
+}
+
+void workload_print_config(const struct workload *workload, const char *device, FILE *out)
+{
+    fprintf(out, "<shunt version=\"1\">\n  <port device=\"%s\" address=\"%s/%d\"/>\n", device,
+            ip_format(&workload->forwarder.address).text,
+            workload->prefix_length - (ip_is_v4(&workload->forwarder.address) ? 96 : 0));
+    if (workload->flows > 0)
+        print_listeners(workload, out);
+    else
+        print_endpoint(workload, out);
     fputs("  </database>\n</shunt>\n", out);
 }

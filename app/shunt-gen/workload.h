@@ -16,6 +16,8 @@ enum {
     WORKLOAD_MAX_NAME = 256,
     WORKLOAD_WILDCARD_NAMES = 16,
     WORKLOAD_BODY_STARTS = 4096,
+    WORKLOAD_FIRST_CLIENT_PORT = 1024,
+    WORKLOAD_FLOWS_PER_HOP = 65536 - WORKLOAD_FIRST_CLIENT_PORT,
 };
 
 /* The first bytes of every body. */
@@ -40,6 +42,8 @@ struct workload {
     uint32_t connections;
     uint32_t routes;
     uint32_t hops;
+    uint32_t
+        flows; /* if any, the load is packets through a listener for each hop, and no messages */
     struct ip_endpoint forwarder;
     struct ip_endpoint first_hop; /* the others have the ports that follow */
     uint8_t prefix_length;        /* of the subnet that holds both, as in struct ip_prefix */

@@ -41,6 +41,14 @@ static uint32_t next_usable(struct source *source)
     return found;
 }
 
+/* From such a port, the server's own connections to Shunt could be taken for replies. */
+static bool is_listened_on(const struct config *config, const struct flow_key *key)
+{
+    struct ip_endpoint local = flow_local(key);
+    return config_find_listener(config, &local) ||
+           ip_endpoint_equal(&local, &config->endpoint.address);
+}
+
 static bool take_port(struct passthrough *pass, struct source *source, struct flow_key *key)
 {
     const struct net *net = pass->with.net;
@@ -48,8 +56,8 @@ static bool take_port(struct passthrough *pass, struct source *source, struct fl
         uint32_t index = next_usable(source);
         key->local_port = htons((uint16_t)(FIRST_PORT + index));
         bool is_ours = host_flow_owner(net->host, key) == net->worker;
-        if (is_ours && flow_find(&net->flows, key))
-            continue; /* the message path has it for now */
+        if (is_ours && (is_listened_on(pass->config, key) || flow_find(&net->flows, key)))
+            continue; /* for now; what the table holds here is the message path's */
         source->unusable_bits[index / WORD_BITS] |= 1ULL << index % WORD_BITS;
         source->unusable++;
         if (is_ours) {
