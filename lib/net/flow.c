@@ -16,6 +16,7 @@ void flow_insert(struct flow_table *table, struct flow_entry *entry)
     struct flow_entry **bucket = flow_bucket(table, &entry->key);
     entry->next = *bucket;
     *bucket = entry;
+    table->changes++;
 }
 
 void flow_remove(struct flow_table *table, struct flow_entry *entry)
@@ -24,4 +25,5 @@ void flow_remove(struct flow_table *table, struct flow_entry *entry)
     while (*link != entry)
         link = &(*link)->next;
     *link = entry->next;
+    table->changes++;
 }

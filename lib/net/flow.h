@@ -35,6 +35,7 @@ struct flow_secret {
 struct flow_table {
     struct flow_entry **buckets;
     uint32_t mask;
+    uint32_t changes; /* what was found holds for as long as this stays the same */
     struct flow_secret secret;
 };
 
@@ -54,11 +55,23 @@ static inline struct flow_entry **flow_bucket(const struct flow_table *table,
     return &table->buckets[(sum >> 32) & table->mask];
 }
 
+/* Unlike memcmp, it has no branch. */
+static inline bool flow_key_equal(const struct flow_key *a, const struct flow_key *b)
+{
+    typedef uint64_t address __attribute__((vector_size(16), aligned(4), may_alias));
+    address unlike = (*(const address *)&a->remote ^ *(const address *)&b->remote) |
+                     (*(const address *)&a->local ^ *(const address *)&b->local);
+    uint32_t ports[2];
+    memcpy(&ports[0], &a->remote_port, sizeof ports[0]);
+    memcpy(&ports[1], &b->remote_port, sizeof ports[1]);
+    return (unlike[0] | unlike[1] | (ports[0] ^ ports[1])) == 0;
+}
+
 static inline struct flow_entry *flow_find_in(struct flow_entry *const *bucket,
                                               const struct flow_key *key)
 {
     struct flow_entry *entry = *bucket;
-    while (entry && memcmp(&entry->key, key, sizeof *key) != 0)
+    while (entry && !flow_key_equal(&entry->key, key))
         entry = entry->next;
     return entry;
 }

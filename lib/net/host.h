@@ -30,6 +30,7 @@ struct port {
     uint16_t mtu;
     uint16_t queue_count;
     bool started;
+    bool needs_whole_pages;    /* no packet buffer may straddle two */
     bool offloads_ip_checksum; /* on transmit; on receive each packet's flags tell */
     bool offloads_tcp_checksum;
     struct rte_ether_addr mac;

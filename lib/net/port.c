@@ -38,6 +38,14 @@ static uint16_t choose_queue_count(const struct rte_eth_dev_info *info, unsigned
     return info->if_index != 0 ? most : 1;
 }
 
+/* These drivers reach packets only through the CPU. */
+static bool is_free_of_dma(const struct rte_eth_dev_info *info)
+{
+    return strcmp(info->driver_name, "net_af_packet") == 0 ||
+           strcmp(info->driver_name, "net_memif") == 0 ||
+           strcmp(info->driver_name, "net_ring") == 0;
+}
+
 static bool report_missing(const char *device, struct error *error)
 {
     char known[512] = "";
@@ -81,6 +89,7 @@ bool port_find(struct port *port, const struct port_settings *settings, unsigned
     if (port->mtu > max_mtu)
         return error_set(error, "mtu is %u, but the device takes at most %u", port->mtu, max_mtu);
     port->queue_count = choose_queue_count(&info, worker_count);
+    port->needs_whole_pages = rte_eal_has_hugepages() || !is_free_of_dma(&info);
     port->offloads_ip_checksum = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
     port->offloads_tcp_checksum = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_TCP_CKSUM;
     return true;
@@ -106,8 +115,7 @@ size_t port_memory_needed(const struct port *port, unsigned worker_count)
     size_t page = (size_t)getpagesize();
     size_t each =
         rte_mempool_calc_obj_size((uint32_t)sizeof(struct rte_mbuf) + buffer_size(port), 0, NULL);
-    /* Without hugepages no buffer may straddle a page. */
-    if (!rte_eal_has_hugepages())
+    if (port->needs_whole_pages && !rte_eal_has_hugepages())
         each = howmany(each, page) * page;
     return each * packet_count(port, worker_count);
 }
@@ -128,13 +136,23 @@ void packet_ring_free(struct rte_ring *ring)
     rte_free(ring);
 }
 
-bool port_reserve(struct port *port, unsigned worker_count)
+/* With a small page to each buffer, all headers would compete for the same few cache sets. */
+static struct rte_mempool *create_pool(const struct port *port, unsigned count, int numa_node)
 {
     char name[RTE_MEMPOOL_NAMESIZE];
-    int numa_node = rte_eth_dev_socket_id(port->id);
     snprintf(name, sizeof name, "packets_%u", port->id);
-    port->packets = rte_pktmbuf_pool_create(name, packet_count(port, worker_count), POOL_CACHE, 0,
-                                            buffer_size(port), numa_node);
+    if (port->needs_whole_pages)
+        return rte_pktmbuf_pool_create(name, count, POOL_CACHE, 0, buffer_size(port), numa_node);
+    return rte_mempool_create(name, count, (unsigned)sizeof(struct rte_mbuf) + buffer_size(port),
+                              POOL_CACHE, sizeof(struct rte_pktmbuf_pool_private),
+                              rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init, NULL, numa_node,
+                              RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
+bool port_reserve(struct port *port, unsigned worker_count)
+{
+    int numa_node = rte_eth_dev_socket_id(port->id);
+    port->packets = create_pool(port, packet_count(port, worker_count), numa_node);
     if (port->queue_count >= worker_count)
         return port->packets != NULL;
     port->shared_transmit = packet_ring_create(numa_node);

@@ -14,6 +14,9 @@ struct burst {
     unsigned segment_count;
     struct segment segments[NET_BURST];
     struct flow_entry **buckets[NET_BURST];
+    struct flow_entry *flows[NET_BURST];
+    uint32_t table_changes;       /* when `flows` were found */
+    unsigned kept;                /* packets that are still in `mbufs` */
     uint8_t positions[NET_BURST]; /* of each segment in `mbufs` */
 };
 
@@ -157,7 +160,9 @@ static void deliver(struct net *net, struct burst *burst, unsigned index)
 {
     const struct segment *segment = &burst->segments[index];
     unsigned position = burst->positions[index];
-    struct flow_entry *flow = flow_find_in(burst->buckets[index], &segment->key);
+    struct flow_entry *flow = burst->flows[index];
+    if (UNLIKELY(burst->table_changes != net->flows.changes))
+        flow = flow_find_in(burst->buckets[index], &segment->key);
     if (UNLIKELY(!flow)) {
         if (!is_addressed_to_us(net, &segment->key))
             return;
@@ -166,6 +171,7 @@ static void deliver(struct net *net, struct burst *burst, unsigned index)
             return;
     } else if (flow->kind == FLOW_TRANSLATED) {
         burst->mbufs[position] = NULL;
+        burst->kept--;
         net->handler.translate(net->handler.translator, flow, segment);
         return;
     }
@@ -201,24 +207,67 @@ static void prefetch_lines(const void *start, unsigned count)
         rte_prefetch0((const char *)start + (size_t)line * CACHE_LINE);
 }
 
+/* With the other line of its pair, which for a translated flow is the other side. */
+static void prefetch_flow(const struct flow_entry *flow)
+{
+    rte_prefetch0(flow);
+    rte_prefetch0((const char *)flow + ((uintptr_t)flow & CACHE_LINE ? -CACHE_LINE : CACHE_LINE));
+}
+
+/*
+ * All chains are walked a step at a time. Whether a step finds its flow is as good as random, so
+ * the list of those that go on is made without a branch.
+ */
+static void find_flows(struct net *net, struct burst *burst)
+{
+    uint8_t searching[NET_BURST];
+    unsigned count = 0;
+    for (unsigned i = 0; i < burst->segment_count; i++) {
+        burst->flows[i] = *burst->buckets[i];
+        searching[count] = (uint8_t)i;
+        count += burst->flows[i] != NULL;
+        if (burst->flows[i])
+            prefetch_flow(burst->flows[i]);
+    }
+    while (count > 0) {
+        unsigned missed = 0;
+        for (unsigned n = 0; n < count; n++) {
+            unsigned i = searching[n];
+            searching[missed] = (uint8_t)i;
+            missed += !flow_key_equal(&burst->flows[i]->key, &burst->segments[i].key);
+            if (burst->flows[i]->kind == FLOW_TCP)
+                prefetch_lines((const char *)burst->flows[i] + CACHE_LINE, 2);
+        }
+        count = 0;
+        for (unsigned n = 0; n < missed; n++) {
+            struct flow_entry **flow = &burst->flows[searching[n]];
+            if ((*flow = (*flow)->next)) {
+                prefetch_flow(*flow);
+                searching[count++] = searching[n];
+            }
+        }
+    }
+    burst->table_changes = net->flows.changes;
+}
+
 static void process(struct net *net, struct burst *burst)
 {
     burst->segment_count = 0;
+    burst->kept = burst->count;
     burst->has_strays = false;
     memset(burst->owners, (int)net->worker, sizeof burst->owners);
     for (unsigned i = 0; i < burst->count; i++)
         prefetch_lines(rte_pktmbuf_mtod(burst->mbufs[i], void *), 2);
     for (unsigned i = 0; i < burst->count; i++)
         parse(net, burst, i);
-    for (unsigned i = 0; i < burst->segment_count; i++)
-        if (*burst->buckets[i])
-            prefetch_lines(*burst->buckets[i], 3);
+    find_flows(net, burst);
     for (unsigned i = 0; i < burst->segment_count; i++)
         deliver(net, burst, i);
     net->handler.end_burst(net->handler.owner);
     if (burst->has_strays)
         hand_over_strays(net, burst);
-    rte_pktmbuf_free_bulk(burst->mbufs, burst->count);
+    if (burst->kept > 0)
+        rte_pktmbuf_free_bulk(burst->mbufs, burst->count);
 }
 
 static unsigned receive_from_queue(struct net *net, uint16_t port, uint16_t queue)

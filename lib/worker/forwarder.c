@@ -4,6 +4,7 @@
 #include <rte_launch.h>
 #include <rte_malloc.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum {
     CALL_POLL_US = 20,
@@ -24,9 +25,28 @@ struct forwarder {
     struct worker *workers[HOST_MAX_WORKERS];
 };
 
+/*
+ * Under --no-huge, EAL's memory is a shared mapping, which the kernel backs with small pages only.
+ * Tables that are read at random would then miss the TLB each time. No device or other process sees
+ * a worker's memory, so private pages, which may be huge, can take its place.
+ */
+static bool prefer_huge_pages(char *block, size_t size)
+{
+    size_t skipped = -(uintptr_t)block % RTE_PGSIZE_2M;
+    if (rte_eal_has_hugepages() || size < skipped + RTE_PGSIZE_2M)
+        return true;
+    size_t length = (size - skipped) / RTE_PGSIZE_2M * RTE_PGSIZE_2M;
+    if (mmap(block + skipped, length, PROT_READ | PROT_WRITE,
+             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+        return false;
+    (void)madvise(block + skipped, length, MADV_HUGEPAGE);
+    return true;
+}
+
 static void *allocate(size_t size, int numa_node)
 {
-    return rte_zmalloc_socket(NULL, size, CACHE_LINE, numa_node);
+    void *block = rte_zmalloc_socket(NULL, size, CACHE_LINE, numa_node);
+    return block && prefer_huge_pages(block, size) ? block : NULL;
 }
 
 static void release(void *block, size_t size UNUSED)

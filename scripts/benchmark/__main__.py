@@ -16,7 +16,7 @@ def parse_arguments() -> argparse.Namespace:
     usual = [name for name, rig in RIGS.items() if rig.by_default]
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (all)")
-    parser.add_argument("--json", action="store_true", help="print messages per second as JSON")
+    parser.add_argument("--json", action="store_true", help="print the rates as JSON")
     parser.add_argument("--rigs", type=lambda text: text.split(","), default=usual,
                         metavar="RIG,...", help=f"{', '.join(RIGS)} ({','.join(usual)})")
     parser.add_argument("--repeats", type=int, default=5, metavar="N", help="runs of each (5)")
@@ -42,7 +42,7 @@ def measure(name: str, arguments: argparse.Namespace) -> Samples:
                   flush=True)
             with Run(case, arguments.seconds) as run:
                 taken.append(RIGS[rig].measure(run))
-            print(f"{millions(taken[-1].rate)} M msg/s", file=sys.stderr)
+            print(f"{millions(taken[-1].rate)} M {case.unit}/s", file=sys.stderr)
     return samples
 
 
@@ -56,7 +56,7 @@ def main() -> None:
         return
     for name, samples in results.items():
         print(f"\n{describe(name, samples)}")
-    print(f"\nMedians of {arguments.repeats}. Every message was verified. "
+    print(f"\nMedians of {arguments.repeats}. What was forwarded was verified, except by testpmd. "
           "No figure includes a physical NIC.")
 
 

@@ -18,6 +18,7 @@ class Case:
     rigs: tuple[str, ...] = ("shunt", "shunt_memif", "shunt_af_xdp", "haproxy",
                              "haproxy_in_turns", "nats")
     splice: bool = True  # whichever makes HAProxy faster
+    unit: str = "msg"
 
 
 CASES = {
@@ -28,4 +29,9 @@ CASES = {
                     goals=(Goal("shunt", ("haproxy",), 2), Goal("shunt", ("nats",), 10))),
     "large": Case("--body 4096 --per-write 16 --connections 16",
                   goals=(Goal("shunt", ("haproxy",), 3),)),
+    "passthrough": Case("--flows 1000", unit="packets",
+                        rigs=("shunt", "shunt_memif", "nftables", "testpmd"),
+                        goals=(Goal("shunt", ("nftables",), 40), Goal("shunt", ("testpmd",), 0.5))),
+    "passthrough-1m": Case("--flows 1000000", unit="packets", rigs=("shunt", "shunt_memif"),
+                           goals=()),
 }

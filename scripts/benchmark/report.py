@@ -16,10 +16,10 @@ def millions(rate: float) -> str:
     return f"{rate / 1e6:.3f}"
 
 
-def rows(samples: Samples) -> list[list[str]]:
+def rows(samples: Samples, unit: str) -> list[list[str]]:
     rates = medians(samples)
     peers = [rig for rig in rates if RIGS[rig].is_peer]
-    table = [["rig", "by", "M msg/s", "lowest", "highest", "by wall clock",
+    table = [["rig", "by", f"M {unit}/s", "lowest", "highest", "by wall clock",
               *(f"x {peer}" for peer in peers)]]
     for rig, taken in samples.items():
         each = [sample.rate for sample in taken]
@@ -43,7 +43,7 @@ def verdicts(case: str, rates: dict[str, int]) -> list[str]:
 
 
 def describe(case: str, samples: Samples) -> str:
-    table = rows(samples)
+    table = rows(samples, CASES[case].unit)
     widths = [max(map(len, column)) for column in zip(*table)]
     lines = ["  ".join(cell.ljust(width) if column < 2 else cell.rjust(width)
                        for column, (cell, width) in enumerate(zip(row, widths))).rstrip()

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
-from contextlib import ExitStack, closing
+import time
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 from typing import Callable
 
 from harness.daemon import BUILD, Daemon
@@ -60,7 +63,7 @@ class Run(ExitStack):
         with host.entered(), open(self.directory / "log", "a") as log:
             process = self.enter_context(subprocess.Popen(
                 ["setpriv", "--pdeathsig", "KILL", "taskset", "--cpu-list", str(cpu), *command],
-                stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True,
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True,
                 env={**os.environ, "RUNTIME_DIRECTORY": str(self.directory), **variables}))
         self.callback(process.kill)
         return process
@@ -153,6 +156,61 @@ def nats(run: Run) -> Sample:
                             GOGC="400")
 
 
+def poll_in_thread(host: Host, interface: str, cpu: int) -> int:
+    """Gives a veth's receive path a kernel thread on that core, and returns its process id."""
+    host.run(f"ethtool -K {interface} gro on tso off")
+    host.run("unshare --mount sh", "mount -t sysfs sysfs /sys && "
+             f"echo 1 >/sys/class/net/{interface}/threaded")
+    for name in Path("/proc").glob("[0-9]*/comm"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if name.read_text().startswith(f"napi/{interface}-"):
+                os.sched_setaffinity(int(name.parent.name), {cpu})
+                return int(name.parent.name)
+    raise RunFailed("the kernel's thread for the veth is not in sight; is this a container?")
+
+
+def nftables(run: Run) -> Sample:
+    """All that the kernel does for a packet, from receiving to sending, is one thread's time."""
+    near, far = f"g{os.getpid()}", f"f{os.getpid()}"
+    run.load_host.run(f"ip link add {near} index 100 up type veth peer name {far} "
+                      f"netns /proc/{os.getpid()}/fd/{run.forwarder_host.descriptor}")
+    host = run.forwarder_host
+    host.run(f"ip link set {far} up")
+    host.run(f"ip address add {FORWARDER}/24 dev {far}")
+    host.sysctl("net.ipv4.ip_forward", 1)
+    for interface in "all", far:
+        host.sysctl(f"net.ipv4.conf.{interface}.send_redirects", 0)
+    hops = ", ".join(f"{PORT + hop} : {GENERATOR} . {FIRST_HOP_PORT + hop}" for hop in range(HOPS))
+    host.sysctl("net.netfilter.nf_conntrack_checksum", 0)
+    host.run("nft -f -", Template((HERE / "nftables.conf").read_text()).substitute(hops=hops))
+    poll_in_thread(run.load_host, near, run.load_cpu)
+    thread = poll_in_thread(host, far, run.forwarder_cpu)
+    # A veth's queue holds 256 packets.
+    return run.measure(run.load_host, run.load_cpu, "device",
+                       f"--device net_af_packet0 --turn 48 --cpu-of {thread} -- {EAL} --no-shconf "
+                       f"--no-telemetry --lcores 0@{run.load_cpu} "
+                       f"--vdev net_af_packet0,iface={near}")
+
+
+def testpmd(run: Run) -> Sample:
+    """As many packets as a turn of the ring rig go round a ring device, on a core of their own."""
+    process = run.start(run.forwarder_host, run.load_cpu, (
+        f"stdbuf -oL dpdk-testpmd {EAL} --no-shconf --no-telemetry --vdev net_ring0 "
+        f"--lcores 0@{run.load_cpu},1@{run.forwarder_cpu} -- --interactive --forward-mode 5tswap "
+        "--total-num-mbufs 8192 --txpkts 60 --mp-alloc anon --no-iova-contig").split())
+    assert process.stdin and process.stdout
+    print("start tx_first 8", file=process.stdin, flush=True)
+    while (line := process.stdout.readline()) and "packet forwarding" not in line:
+        pass
+    for wait in 0.3, run.seconds:
+        time.sleep(wait)
+        print("show port stats 0", file=process.stdin, flush=True)
+    rates = re.findall(r"Rx-pps: *(\d+)", process.communicate("stop\nquit\n", timeout=60)[0])
+    if len(rates) != 2 or not int(rates[1]):
+        raise RunFailed(f"testpmd forwarded nothing:\n{(run.directory / 'log').read_text()}")
+    return Sample(int(rates[1]), None)
+
+
 @dataclass(frozen=True)
 class Rig:
     measure: Callable[[Run], Sample]
@@ -168,4 +226,6 @@ RIGS = {
     "haproxy": Rig(haproxy, "CPU time", is_peer=True),
     "haproxy_in_turns": Rig(haproxy_in_turns, "CPU time", is_peer=True, by_default=False),
     "nats": Rig(nats, "CPU time", is_peer=True),
+    "nftables": Rig(nftables, "CPU time", is_peer=True),
+    "testpmd": Rig(testpmd, "wall clock", is_peer=True),
 }

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from harness.daemon import BUILD, ROOT, run
+from harness.daemon import BUILD, ROOT, lcores, run
 
 SHUNT_GEN = BUILD / "app/shunt-gen/shunt-gen"
 BRIEFLY = ["--warm-up", "0", "--seconds", "0.2"]
@@ -79,3 +79,24 @@ def test_sockets_judge_a_daemon(lab, mistake, complaint):
 def test_wrong_usage_is_explained(arguments, complaint):
     done = run(SHUNT_GEN, *arguments.split())
     assert done.returncode == 2 and complaint in done.stderr
+
+
+@pytest.mark.parametrize("load", ["--flows 1 --hops 1", "--flows 140000 --turn 1000"])
+def test_ring_verifies_every_packet(load):
+    done = run(SHUNT_GEN, "ring", "--json", *BRIEFLY, *load.split())
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["measured"] > 0
+
+
+@pytest.mark.parametrize("hop, complaint", [(5001, None), (5002, "misrouted")])
+def test_flows_judge_a_daemon(lab, hop, complaint):
+    load = ["--forwarder", lab.lan.address(10), "--local", lab.lan.prefix(40), "--flows", "100",
+            "--turn", "16", "--device", "net_af_packet0", *BRIEFLY]
+    daemon = lab.shuntd(start=False, workers=2)
+    daemon.config.write_text(run(SHUNT_GEN, "config", *load).stdout.replace(':5001"', f':{hop}"'))
+    daemon.start()
+    with lab.client.entered():
+        done = run(SHUNT_GEN, "device", *load, "--", "--no-huge", "--no-pci", "-m", "256",
+                   "--no-shconf", "--no-telemetry", "--lcores", lcores(0),
+                   "--vdev", "net_af_packet0,iface=eth0")
+    assert done.returncode == bool(complaint) and (complaint or "") in done.stderr, done.stderr

@@ -1,6 +1,8 @@
 cmocka = dependency('cmocka', include_type: 'system')
 
 tcp_rig = declare_dependency(sources: 'tcp_rig.c', dependencies: [tcp, net])
+passthrough_rig = declare_dependency(
+  sources: 'passthrough_rig.c', dependencies: [passthrough, ring_driver])
 examples = declare_dependency(
   compile_args: '-DSHUNT_CONFIG_DIR="@0@"'.format(meson.project_source_root() / 'config'))
 
@@ -13,6 +15,7 @@ unit_tests = {
   'route_reference': [config, xxhash],
   'route_rules': [config],
   'text': [base],
+  'passthrough': [passthrough_rig],
   'plumbing': [net, tcp],
   'relay_parts': [relay],
   'tcp': [tcp_rig],
