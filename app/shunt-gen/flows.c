@@ -141,7 +141,7 @@ static void on_segment(void *owner, struct flow_entry *entry UNUSED, const struc
     struct flows *flows = owner;
     const struct tcp_header *header = segment->header;
     uint32_t flow = ntohl(header->sequence) - !(header->flags & TCP_SYN);
-    if (segment->length == sizeof *header + sizeof(struct payload) && header->flags == TCP_ACK) {
+    if (segment->length == sizeof *header + sizeof(struct payload) && header->flags & TCP_PSH) {
         take_data(flows, segment);
     } else if (header->flags & TCP_RST || flow >= flows->dialled) {
         flows->has_failed = !error_set(flows->error, "the forwarder refused or reset a flow");
@@ -191,14 +191,14 @@ static bool open_all(struct flows *flows)
     return true;
 }
 
-/* At most four turns are under way, which the queues of a device can hold. */
+/* At most four turns are under way, which queues can hold. PSH keeps GRO from joining packets. */
 static bool load_for(struct flows *flows, double seconds)
 {
     uint32_t turn = flows->settings->turn_packets;
     for (double end = flows->now + seconds; flows->now < end;) {
         for (uint32_t i = 0; i < turn && flows->sent - flows->verified < 4ULL * turn; i++) {
             uint32_t pick = workload_random_below(&flows->random, 2 * flows->workload->flows);
-            flows->sent += send_from(flows, pick / 2, pick % 2, TCP_ACK, true);
+            flows->sent += send_from(flows, pick / 2, pick % 2, TCP_ACK | TCP_PSH, true);
         }
         if (!poll_once(flows))
             return false;
