@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "worker/clock.h"
+
 enum {
     CALL_POLL_US = 20,
     /* What EAL and the drivers take for themselves, and what the heap loses to alignment. */
@@ -232,7 +234,7 @@ void forwarder_set_routing(struct forwarder *forwarder, const struct routing *ro
 
 uint64_t forwarder_now_ms(void)
 {
-    return rte_get_timer_cycles() / (rte_get_timer_hz() / MS_PER_S);
+    return clock_cycles() / (rte_get_timer_hz() / MS_PER_S);
 }
 
 void forwarder_collect(struct forwarder *forwarder,

@@ -1,4 +1,5 @@
 worker = declare_dependency(
   dependencies: [config, net, passthrough, relay],
-  link_with: static_library('worker', files('forwarder.c', 'handshaker.c', 'link.c', 'routing.c', 'worker.c'),
+  link_with: static_library('worker',
+    files('clock.c', 'forwarder.c', 'handshaker.c', 'link.c', 'routing.c', 'worker.c'),
     dependencies: [config, net, passthrough, relay, threads]))

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "worker/clock.h"
+
 enum {
     /* Bounds how long an acknowledgement or a short segment waits for the end of a round. */
     BURSTS_PER_ROUND = 16,
@@ -168,7 +170,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
 
     worker->cycles_per_ms = rte_get_timer_hz() / MS_PER_S;
     worker->log_sink.take = post_log_line;
-    timer_wheel_init(&worker->timers, rte_get_timer_cycles() / worker->cycles_per_ms);
+    timer_wheel_init(&worker->timers, clock_cycles() / worker->cycles_per_ms);
     net_init(&worker->net, arena, &net);
     principals_init(&worker->principals, arena, &worker->timers, post_watch, worker);
     handshake_rings_init(&worker->handshakes, arena);
@@ -234,7 +236,7 @@ void worker_change_principals(struct worker *worker, const struct principal_chan
 
 bool worker_poll(struct worker *worker)
 {
-    uint64_t cycles = rte_get_timer_cycles();
+    uint64_t cycles = clock_cycles();
     if (cycles >= worker->next_tick)
         tick(worker, cycles);
 
@@ -275,13 +277,13 @@ int worker_run(void *argument)
 {
     struct worker *worker = argument;
     log_redirect(&worker->log_sink);
-    uint64_t busy_at = rte_get_timer_cycles();
+    uint64_t busy_at = clock_cycles();
     while (!atomic_load_explicit(&worker->must_stop, memory_order_relaxed)) {
         bool was_called = answer_call(worker);
         if (worker_poll(worker) || was_called)
-            busy_at = rte_get_timer_cycles();
+            busy_at = clock_cycles();
         else
-            rest(worker, rte_get_timer_cycles() - busy_at);
+            rest(worker, clock_cycles() - busy_at);
     }
     log_redirect(NULL);
     return 0;
