@@ -10,7 +10,8 @@
 
 enum {
     MAX_OPTIONS = 32,
-    FIRST_OPTION = 256, /* getopt_long() returns this plus the option's position */
+    OPERAND = 1,        /* what getopt_long() returns for one */
+    FIRST_OPTION = 256, /* and for an option, this plus its position */
 };
 
 int command_usage_error(const struct command *command, const char *format, ...)
@@ -45,27 +46,50 @@ static void print_help(const struct command *command, const struct command_optio
 {
     printf("Usage: shunt %s", command->name);
     for (const struct command_option *option = options; option->name; option++)
-        if (option->required)
+        if (!*option->name)
+            printf(" %s...", option->value_name);
+        else if (option->required)
             printf(" --%s %s", option->name, option->value_name);
     printf(" [OPTION]...\n%s.\n\n", command->summary);
 
     for (const struct command_option *option = options; option->name; option++) {
-        int width = printf("  --%s %s", option->name, option->value ? option->value_name : "");
-        printf("%*s%s\n", 28 - width, "", option->help);
+        int width = *option->name ? printf("  --%s %s", option->name, option->value_name ?: "")
+                                  : printf("  %s", option->value_name);
+        printf("%*s%s\n", width < 27 ? 28 - width : 1, "", option->help);
     }
 }
 
-/* Returns false if the option was given before. */
-static bool take_option(const struct command_option *option, bool *given)
+/* Returns false if the option was given before, and may not be repeated. */
+static bool take_option(const struct command_option *option, const char *value, bool *given)
 {
-    if (option->flag)
+    struct command_list *list = option->list;
+    if (list) {
+        list->values = reallocarray(list->values, list->count + 1, sizeof *list->values);
+        if (!list->values)
+            exit(command_fail(&(struct error){"out of memory"}));
+        list->values[list->count++] = value;
+    } else if (option->flag) {
         *option->flag = true;
-    else if (*given)
+    } else if (*given) {
         return false;
-    else
-        *option->value = optarg;
+    } else {
+        *option->value = value;
+    }
     *given = true;
     return true;
+}
+
+static void take_operand(const struct command *command, const struct command_option *options,
+                         const char *operand, bool *given)
+{
+    while (options->name && *options->name) {
+        options++;
+        given++;
+    }
+    if (!options->name)
+        exit(command_usage_error(command, "unexpected argument \"%s\"",
+                                 text_escape_string(operand).text));
+    take_option(options, operand, given);
 }
 
 void command_parse(const struct command *command, const struct command_option *options, int argc,
@@ -73,31 +97,36 @@ void command_parse(const struct command *command, const struct command_option *o
 {
     struct option known[MAX_OPTIONS + 2] = {{"help", no_argument, NULL, 'h'}};
     bool given[MAX_OPTIONS] = {false};
-    for (int i = 0; options[i].name; i++) {
+    for (int i = 0, count = 1; options[i].name; i++) {
         assert(i < MAX_OPTIONS);
-        int argument = options[i].value ? required_argument : no_argument;
-        known[i + 1] = (struct option){options[i].name, argument, NULL, FIRST_OPTION + i};
+        int argument = options[i].flag ? no_argument : required_argument;
+        if (*options[i].name)
+            known[count++] = (struct option){options[i].name, argument, NULL, FIRST_OPTION + i};
     }
 
-    for (int found, at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
+    for (int found, at = optind; (found = getopt_long(argc, argv, "-:h", known, NULL)) != -1;
          at = optind) {
         if (found == 'h') {
             print_help(command, options);
             exit(EXIT_SUCCESS);
         }
+        if (found == OPERAND) {
+            take_operand(command, options, optarg, given);
+            continue;
+        }
         const char *problem = found == ':' ? "needs a value" : "is not an option";
         if (found >= FIRST_OPTION) {
-            if (take_option(&options[found - FIRST_OPTION], &given[found - FIRST_OPTION]))
+            if (take_option(&options[found - FIRST_OPTION], optarg, &given[found - FIRST_OPTION]))
                 continue;
             problem = "is given twice";
         }
         exit(command_usage_error(command, "%s %s", text_escape_string(argv[at]).text, problem));
     }
 
-    if (optind < argc)
-        exit(command_usage_error(command, "unexpected argument \"%s\"",
-                                 text_escape_string(argv[optind]).text));
+    while (optind < argc)
+        take_operand(command, options, argv[optind++], given);
     for (int i = 0; options[i].name; i++)
         if (options[i].required && !given[i])
-            exit(command_usage_error(command, "--%s is required", options[i].name));
+            exit(command_usage_error(command, "%s%s is required", *options[i].name ? "--" : "",
+                                     *options[i].name ? options[i].name : options[i].value_name));
 }

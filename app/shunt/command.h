@@ -17,12 +17,22 @@ struct command {
     int (*run)(const struct command *command, int argc, char **argv);
 };
 
-/* Has either `value` and `value_name`, or `flag`. A list of them ends with an empty one. */
+/* The values of an option that may be repeated, in order. Free `values`. */
+struct command_list {
+    const char **values;
+    size_t count;
+};
+
+/* The name of the option that takes the arguments which are not options. */
+#define COMMAND_OPERANDS ""
+
+/* Has `value_name` with `value` or `list`, or else `flag`. The last option is an empty one. */
 struct command_option {
     const char *name;
     const char *help;
     const char *value_name;
     const char **value; /* keeps what it held if the option is absent */
+    struct command_list *list;
     bool *flag;
     bool required;
 };
@@ -42,6 +52,8 @@ int command_check(const struct command *command, int argc, char **argv);
 int command_connections(const struct command *command, int argc, char **argv);
 int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
 int command_explain(const struct command *command, int argc, char **argv);
+int command_export(const struct command *command, int argc, char **argv);
+int command_import(const struct command *command, int argc, char **argv);
 int command_reload(const struct command *command, int argc, char **argv);
 int command_stats(const struct command *command, int argc, char **argv);
 int command_status(const struct command *command, int argc, char **argv);

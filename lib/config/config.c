@@ -90,11 +90,34 @@ static const struct xml_attribute route_attributes[] = {
     {0},
 };
 
+static const struct xml_attribute include_attributes[] = {
+    {.name = "file", .flags = XML_REQUIRED},
+    {.name = "origin"},
+    {.name = "connect"},
+    {0},
+};
+
+static const struct xml_attribute var_attributes[] = {
+    {.name = "name", .flags = XML_REQUIRED},
+    {.name = "value", .flags = XML_VERBATIM},
+    {0},
+};
+
+static const struct xml_element in_include[] = {
+    {.name = "var", .attributes = var_attributes, .read = loader_read_variable},
+    {0},
+};
+
+#define INCLUDE_ELEMENT                                                                            \
+    {                                                                                              \
+        .name = "include", .attributes = include_attributes, .children = in_include,               \
+        .read = loader_read_include, .end = loader_end_include                                     \
+    }
+
 static const struct xml_element in_database[] = {
     {.name = "route", .attributes = route_attributes, .read = loader_read_route},
     {.name = "service", .attributes = service_attributes, .read = loader_read_service},
-    {.name = "include",
-     .refusal = "this version cannot include files; write the routes here as <route> elements"},
+    INCLUDE_ELEMENT,
     {.name = "row", .refusal = "export with FOR XML RAW('route'), which names the rows <route>"},
     {0},
 };
@@ -106,7 +129,9 @@ static const struct xml_element in_shunt[] = {
     {.name = "database",
      .attributes = database_attributes,
      .children = in_database,
-     .read = loader_read_database},
+     .read = loader_read_database,
+     .end = loader_end_database},
+    INCLUDE_ELEMENT,
     {.name = "passthrough", .attributes = passthrough_attributes, .read = loader_read_passthrough},
     {.name = "passthrough_settings",
      .attributes = passthrough_settings_attributes,
@@ -128,16 +153,32 @@ const struct xml_element loader_schema[] = {
     {0},
 };
 
-static bool load(struct config *config, const char *path, struct error *error)
+static bool load(struct config *config, const char *path, const struct config *previous,
+                 struct catalog *catalog, struct error *error)
 {
-    struct loader loader = {.config = config, .path = path, .policy.is_forwarding = true};
+    struct loader loader = {.config = config,
+                            .path = path,
+                            .previous = previous,
+                            .now = time(NULL),
+                            .catalog = catalog,
+                            .policy.is_forwarding = true};
     config->endpoint.drain_seconds = 5; /* bounds the stop of a daemon without an endpoint too */
     config->passthrough = loader_passthrough_defaults;
     config->router = router_create(error);
     return config->router && xml_read_file(path, loader_schema, &loader, error) &&
-           loader_check_network(config, error) &&
-           router_finish(config->router, &loader.policy, time(NULL), error) &&
+           catalog_build(catalog, config->router, error) && loader_check_network(config, error) &&
+           router_finish(config->router, &loader.policy, loader.now, error) &&
            loader_check_tables(&loader, error) && loader_check_passthrough(config, error);
+}
+
+static struct config *create(const char *path, const struct config *previous,
+                             struct catalog *catalog, struct error *error)
+{
+    struct config *config = calloc(1, sizeof *config);
+    if (config ? load(config, path, previous, catalog, error) : error_set(error, "out of memory"))
+        return config;
+    config_free(config);
+    return NULL;
 }
 
 struct config *config_load(const char *path, struct error *error)
@@ -145,14 +186,18 @@ struct config *config_load(const char *path, struct error *error)
     return config_load_after(path, NULL, error);
 }
 
-struct config *config_load_after(const char *path, const struct config *previous UNUSED,
+struct config *config_load_after(const char *path, const struct config *previous,
                                  struct error *error)
 {
-    struct config *config = calloc(1, sizeof *config);
-    if (config ? load(config, path, error) : error_set(error, "out of memory"))
-        return config;
-    config_free(config);
-    return NULL;
+    struct catalog *catalog = catalog_create(error);
+    struct config *config = catalog ? create(path, previous, catalog, error) : NULL;
+    catalog_free(catalog);
+    return config;
+}
+
+struct config *config_load_with_text(const char *path, struct catalog *catalog, struct error *error)
+{
+    return create(path, NULL, catalog, error);
 }
 
 bool config_load_tls(struct config *config, bool with_key, struct error *error)
@@ -172,6 +217,7 @@ void config_free(struct config *config)
         return;
     SSL_CTX_free(config->endpoint.tls);
     router_free(config->router);
+    import_lifetimes_free(&config->lifetimes);
     region_free(&config->region);
     free(config);
 }

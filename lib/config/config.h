@@ -11,6 +11,7 @@
 #include "base/address.h"
 #include "base/error.h"
 #include "base/region.h"
+#include "import/import.h"
 #include "route/listener.h"
 #include "tds/connection.h"
 #include "tls/context.h"
@@ -94,7 +95,8 @@ struct config {
     struct config_sql_server *sql_servers;
     size_t sql_server_count;
     uint32_t probe_interval_ms; /* how often partners are asked for their roles */
-    struct region region;       /* owns the strings and lists above */
+    struct import_lifetimes lifetimes;
+    struct region region; /* owns the strings and lists above */
 };
 
 /* Accepts a file without ports or an endpoint, which is enough to check and explain routes. */
@@ -112,6 +114,10 @@ struct config *config_load_after(const char *path, const struct config *previous
  * and most commands have no use for it.
  */
 bool config_load_tls(struct config *config, bool with_key, struct error *error);
+
+/* Also leaves the tables as they are written in `catalog`, which must be empty. */
+struct config *config_load_with_text(const char *path, struct catalog *catalog,
+                                     struct error *error);
 
 void config_free(struct config *config);
 

@@ -9,7 +9,15 @@ struct loader {
     struct config *config;
     const char *path;
     struct route_policy policy;
-    const struct route_database *database; /* the one being read */
+    const struct config *previous; /* may be NULL */
+    int64_t now;
+    struct catalog *catalog;
+    const struct route_database *database; /* the one being read, or NULL */
+    struct catalog_table *table;           /* its routes */
+    struct import include;                 /* the one being read */
+    struct import_variable *variables;
+    const char *include_path;
+    const char *include_place;
     const char *database_places[ROUTE_MAX_DATABASES + 1];
 };
 
@@ -37,9 +45,15 @@ bool loader_check_passthrough(struct config *config, struct error *error);
 /* tables.c */
 bool loader_read_sql_server(void *loader, const struct xml_tag *tag, struct error *error);
 bool loader_read_database(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_end_database(void *loader, struct error *error);
 bool loader_read_service(void *loader, const struct xml_tag *tag, struct error *error);
 bool loader_read_route(void *loader, const struct xml_tag *tag, struct error *error);
 bool loader_check_tables(const struct loader *loader, struct error *error);
+
+/* include.c */
+bool loader_read_include(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_variable(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_end_include(void *loader, struct error *error);
 
 /* values.c. An absent attribute leaves the result as it was; text is copied into the config. */
 bool loader_string(struct loader *loader, const struct xml_tag *tag, const char *attribute,

@@ -1,5 +1,6 @@
 config = declare_dependency(
-  dependencies: [route, tls],
+  dependencies: [importer, tls],
   link_with: static_library('config',
-    files('compare.c', 'config.c', 'network.c', 'passthrough.c', 'tables.c', 'values.c', 'xml.c'),
-    dependencies: [route, tls, libxml2]))
+    files('compare.c', 'config.c', 'include.c', 'network.c', 'passthrough.c', 'tables.c',
+          'values.c', 'xml.c'),
+    dependencies: [importer, tls, libxml2]))

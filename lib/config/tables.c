@@ -1,4 +1,7 @@
-/* Hands <database>, <service>, <route> and <sql_server> to the router, which checks them. */
+/*
+ * Hands <database>, <service> and <sql_server> to the router, which checks them. Routes wait in the
+ * catalog until the end, since an included script may still alter them.
+ */
 #include "config/loader.h"
 #include "route/address.h"
 
@@ -47,15 +50,28 @@ bool loader_read_database(void *owner, const struct xml_tag *tag, struct error *
     if (!loader_prefixes(loader, tag, "allow", &definition.allow, error))
         return false;
     loader->database = router_add_database(loader->config->router, &definition, error);
-    return loader->database &&
-           loader_place(loader, tag, &loader->database_places[loader->database->id], error);
+    if (!loader->database)
+        return false;
+    loader->table =
+        catalog_enter_table(loader->catalog, definition.name, tag->file, tag->line, error);
+    if (!loader->table)
+        return false;
+    loader->table->is_listed = true;
+    return loader_place(loader, tag, &loader->database_places[loader->database->id], error);
+}
+
+bool loader_end_database(void *owner, struct error *error UNUSED)
+{
+    ((struct loader *)owner)->database = NULL;
+    return true;
 }
 
 bool loader_read_service(void *owner, const struct xml_tag *tag, struct error *error)
 {
     struct loader *loader = owner;
-    return router_add_service(loader->config->router, loader->database, xml_value(tag, "name"),
-                              error);
+    const char *name = xml_value(tag, "name");
+    return router_add_service(loader->config->router, loader->database, name, error) &&
+           catalog_add_service(loader->catalog, loader->table, name, error);
 }
 
 bool loader_read_route(void *owner, const struct xml_tag *tag, struct error *error)
@@ -71,7 +87,7 @@ bool loader_read_route(void *owner, const struct xml_tag *tag, struct error *err
         .file = tag->file,
         .line = tag->line,
     };
-    return router_add_route(loader->config->router, loader->database, &definition, error);
+    return catalog_add_route(loader->catalog, loader->table, &definition, error);
 }
 
 static bool refuse_address(const char *place, const struct route_address *address,

@@ -204,8 +204,10 @@ static void on_end(void *context, const xmlChar *name UNUSED, const xmlChar *pre
                    const xmlChar *uri UNUSED)
 {
     struct reader *reader = context;
-    if (!reader->failed)
-        reader->depth--;
+    if (reader->failed)
+        return;
+    const struct xml_element *element = reader->open[reader->depth--];
+    reader->failed = element->end && !element->end(reader->owner, reader->error);
 }
 
 static void on_text(void *context, const xmlChar *text, int length)

@@ -41,6 +41,8 @@ struct xml_element {
     const struct xml_element *children; /* may be NULL */
     /* Called at each start tag. It gives the cause of a failure, and the reader adds the place. */
     bool (*read)(void *owner, const struct xml_tag *tag, struct error *error);
+    /* Called at the end tag, if set. Its error has its place already. */
+    bool (*end)(void *owner, struct error *error);
     const char *refusal;
 };
 

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <xxhash.h>
 
+#include "base/compiler.h"
 #include "base/text.h"
 
 static const char scheme[] = "tcp://";
@@ -98,6 +99,25 @@ const char *route_address_read(const char *text, size_t length, struct route_par
     if (!fault)
         parsed->length += skipped;
     return fault;
+}
+
+const char *route_address_read_whole(const char *text, struct route_parsed_address *parsed)
+{
+    const char *fault = route_address_read(text, strlen(text), parsed);
+    if (!fault && text[parsed->length] && text[parsed->length + 1])
+        return "nothing but a \"/\" may follow the host and port";
+    return fault;
+}
+
+bool route_address_is_loopback(const struct route_address *address)
+{
+    static const char *const hosts[] = {"localhost", "localhost.", "localhost.localdomain", "::1",
+                                        "0.0.0.0"};
+    for (size_t i = 0; i < ARRAY_SIZE(hosts); i++)
+        if (strcmp(address->host, hosts[i]) == 0)
+            return true;
+    const struct ip_address *ip = &address->endpoint.address;
+    return ip_is_v4(ip) && ntohl(ip_to_v4(ip)) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
 const struct route_address *route_transport_address(struct route_transport_address *room,

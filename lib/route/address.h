@@ -23,3 +23,9 @@ const char *route_address_read(const char *text, size_t length,
 
 /* For keeping an address beyond the life of its router. */
 void route_address_copy(struct route_parsed_address *copy, const struct route_address *address);
+
+/* The same, where nothing but a "/" may follow. */
+const char *route_address_read_whole(const char *text, struct route_parsed_address *parsed);
+
+/* Whether it means "this host" to whoever dials it. */
+bool route_address_is_loopback(const struct route_address *address);

@@ -141,9 +141,7 @@ static struct route_address *parse_address(struct router *router, const char *wh
                                            const char *text, struct error *error)
 {
     struct route_parsed_address parsed;
-    const char *fault = route_address_read(text, strlen(text), &parsed);
-    if (!fault && text[parsed.length] && text[parsed.length + 1])
-        fault = "nothing but a \"/\" may follow the host and port";
+    const char *fault = route_address_read_whole(text, &parsed);
     if (!fault)
         return enter_address(router, &parsed.address) ?: out_of_memory(error);
     error_set(error, "%s \"%s\": %s", what, text_escape_string(text).text, fault);

@@ -10,6 +10,7 @@ examples = declare_dependency(
 unit_tests = {
   'control_server': [control],
   'config': [config, examples, libxml2],
+  'import': [config],
   'route_examples': [config, examples],
   'route_large': [config],
   'route_reference': [config, xxhash],
