@@ -3,7 +3,7 @@
   Every setting that Shunt has; docs/configuration.md describes them. Numbers are the defaults.
   After each edit, run "shunt check". Editors that know XSD complete names from shunt.xsd.
 -->
-<shunt version="1" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+<shunt version="1" probe_interval="250" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
        xsi:noNamespaceSchemaLocation="shunt.xsd">
 
   <!-- One for each DPDK device: a PCI address such as 0000:3b:00.0, or a vdev's name. -->

@@ -69,6 +69,11 @@ const struct route_address *role_subject_application(const struct role_subject *
     return decision.outcome == ROUTE_DELIVER ? decision.address : NULL;
 }
 
+static uint64_t patience_ms(const struct peer *peer)
+{
+    return OVERDUE_MS + 2ULL * peer->usual_ms;
+}
+
 static void tell_watches(struct question *question)
 {
     LIST_EACH (link, &question->watches) {
@@ -110,7 +115,7 @@ static void on_late(struct timer *timer)
     struct peer *peer = question->peer;
     if (!question->is_overdue) {
         question->is_overdue = true;
-        timer_set(peer->peers->timers, timer, timer->due + SILENT_MS);
+        timer_set(peer->peers->timers, timer, peer->peers->timers->now + SILENT_MS);
         claim_doubt(&question->claim, CLAIM_OVERDUE);
         tell_watches(question);
     } else if (peer->heard_at > question->asked_at) {
@@ -128,9 +133,11 @@ static void take_answer(struct peer *peer, uint64_t subject_key, const struct fr
         key_table_find(&peer->peers->questions, peer->entry.key + subject_key);
     if (!question)
         return;
-    if (question->asked_at != 0)
-        peer->usual_ms =
-            (uint32_t)((7ULL * peer->usual_ms + peer->heard_at - question->asked_at) / 8);
+    if (question->asked_at != 0) {
+        /* Capped, or one hiccup would slow the next failover. */
+        uint64_t took = MIN(peer->heard_at - question->asked_at, patience_ms(peer));
+        peer->usual_ms = (uint32_t)((7ULL * peer->usual_ms + took) / 8);
+    }
     close_question(question);
     claim_take_answer(&question->claim, role->header.flags & FRAME_ROLE_PRINCIPAL, role->epoch,
                       peer->heard_at);
@@ -235,8 +242,7 @@ void peer_watch_ask(struct peer_watch *watch)
                                       ->header);
     question->asked_at = peer->peers->timers->now;
     question->is_overdue = false;
-    timer_set(peer->peers->timers, &question->timer,
-              question->asked_at + OVERDUE_MS + 2ULL * peer->usual_ms);
+    timer_set(peer->peers->timers, &question->timer, question->asked_at + patience_ms(peer));
 }
 
 bool peer_watch_set(struct peer_watch *watch, struct peers *peers,

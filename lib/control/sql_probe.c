@@ -111,7 +111,8 @@ static bool take_reply(struct probe *probe)
     if (errand->is_answered) {
         uint64_t took = now_us() - probe->asked_us;
         uint64_t *usual = &probe->usual_us[probe->is_dialing];
-        *usual = *usual ? (7 * *usual + took) / 8 : took;
+        /* Capped, or one hiccup would slow the next failover. */
+        *usual = *usual ? (7 * *usual + MIN(took, PATIENCE_US + 2 * *usual)) / 8 : took;
         tell(probe, (struct sql_report){.outcome = SQL_ANSWERED, .roles = errand->roles});
         return true;
     }

@@ -12,8 +12,15 @@ enum {
     EVICTION_LOOKS = 16,
 };
 
+static void ask_for_delayed(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, unasked_timer);
+    dispatch_again(relay, &relay->delayed);
+}
+
 void ask_table_init(struct relay *relay, struct arena *arena)
 {
+    relay->unasked_timer.expire = ask_for_delayed;
     pool_init(&relay->asks.pool, arena, sizeof(struct ask), MAX_ASKS);
     key_table_init(&relay->asks.by_key, arena, MAX_ASKS);
     relay->ask_seed = XXH3_64bits(&relay->with.secret, sizeof relay->with.secret);
@@ -107,6 +114,8 @@ bool ask_holds(struct relay *relay, const struct message *message,
                           ?: add(relay, table, frame->names, frame->to_service_length);
     if (!ask) {
         relay_count(relay, COUNT_NOT_ASKED);
+        timer_set_by(relay->with.timers, &relay->unasked_timer,
+                     relay_now(relay) + FIRST_REQUEST_LIMIT_MS);
         return false;
     }
     if (relay_now(relay) >= ask->repeat_at)

@@ -95,8 +95,9 @@ struct relay {
     struct hold_table asks;    /* by table and service */
     struct hold_table mirrors; /* by partners */
     uint64_t ask_seed;
-    int64_t next_expiry;   /* of a route */
-    uint64_t next_reroute; /* keeps a stream of expiries from taking all the time */
+    struct timer unasked_timer; /* for delayed messages that found `asks` full */
+    int64_t next_expiry;        /* of a route */
+    uint64_t next_reroute;      /* keeps a stream of expiries from taking all the time */
 
     enum relay_phase phase;
     struct timer drain_timer;

@@ -7,6 +7,7 @@ import pytest
 
 from harness.frames import Message
 from harness.lab import route
+from harness.partners import partner
 from harness.waiting import wait_until
 
 
@@ -55,6 +56,18 @@ def test_a_name_is_followed_to_its_new_address(lab, named):
     old.close()
     sender.send(Message("One", b"moved"))
     assert new.wait(1)[0].body == b"moved"
+
+
+def test_open_connections_and_probes_follow_a_name_that_moves(lab):
+    old, new = partner(lab, True, port=6001), partner(lab, True, host=lab.add_host(31), port=6001)
+    daemon = lab.shuntd(route("One", "tcp://one.test:6001", mirror_address=lab.url(1)))
+    daemon.hosts_file.write_text(f"{lab.server.address} one.test\n")
+    sender = lab.sender(daemon)
+    sender.send(Message("One"))
+    old.wait(1)
+    daemon.hosts_file.write_text("192.0.2.31 one.test\n")
+    wait_until(lambda: new.queries, "a probe of the new address")
+    wait_until(lambda: sender.send(Message("One")) or new.messages, "traffic there")
 
 
 @pytest.mark.parametrize("lookups", ["fail", "hang"])

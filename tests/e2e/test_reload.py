@@ -235,6 +235,7 @@ def test_a_million_routes_reload_while_traffic_flows(lab):
         sender.send_all(MESSAGES)
         assert_same(service.wait(400), MESSAGES)
         assert reload.communicate()[0].splitlines()[-2:] == [
-            "and 999900 more", "Reloaded: 1000000 added, 0 changed, 0 removed; 1000001 routes in all."]
+            "and 999900 more",
+            "Reloaded: 1000000 added, 0 changed, 0 removed; 1000001 routes in all."]
     sender.send(Message("999999", conversation=UUID(int=2)))
     wait_until(lambda: service.messages[-1].to_service == "999999", "the last route to work")
