@@ -31,6 +31,13 @@ int command_fail(const struct error *error)
     return EXIT_FAILURE;
 }
 
+void *command_need(void *allocated)
+{
+    if (!allocated)
+        exit(command_fail(&(struct error){"out of memory"}));
+    return allocated;
+}
+
 int command_print_json(json_t *json)
 {
     if (!json)
@@ -64,9 +71,8 @@ static bool take_option(const struct command_option *option, const char *value, 
 {
     struct command_list *list = option->list;
     if (list) {
-        list->values = reallocarray(list->values, list->count + 1, sizeof *list->values);
-        if (!list->values)
-            exit(command_fail(&(struct error){"out of memory"}));
+        list->values =
+            command_need(reallocarray(list->values, list->count + 1, sizeof *list->values));
         list->values[list->count++] = value;
     } else if (option->flag) {
         *option->flag = true;

@@ -47,6 +47,9 @@ int command_fail(const struct error *error);
 /* Takes over the reference. NULL, from a json_pack() that failed, is a failure. */
 int command_print_json(json_t *json);
 
+/* Returns what was allocated, or exits if it is NULL. */
+void *command_need(void *allocated);
+
 /* The subcommands, each in the file of its name. */
 int command_check(const struct command *command, int argc, char **argv);
 int command_connections(const struct command *command, int argc, char **argv);
@@ -54,6 +57,7 @@ int command_reset(const struct command *command, int argc, char **argv); /* in c
 int command_explain(const struct command *command, int argc, char **argv);
 int command_export(const struct command *command, int argc, char **argv);
 int command_import(const struct command *command, int argc, char **argv);
+int command_plan(const struct command *command, int argc, char **argv);
 int command_reload(const struct command *command, int argc, char **argv);
 int command_stats(const struct command *command, int argc, char **argv);
 int command_status(const struct command *command, int argc, char **argv);

@@ -5,24 +5,21 @@
 
 void inputs_begin(const struct command *command, struct inputs *inputs)
 {
-    static const struct error out_of_memory = {"out of memory"};
     struct import *import = &inputs->import;
     struct error error;
     size_t count = inputs->assignments.count;
     struct import_variable *variables =
-        region_alloc(&inputs->region, count * sizeof *variables, alignof(void *));
-    for (size_t i = 0; variables && i < count; i++) {
-        char *name = region_copy_string(&inputs->region, inputs->assignments.values[i]);
-        if (!name)
-            exit(command_fail(&out_of_memory));
+        command_need(region_alloc(&inputs->region, count * sizeof *variables, alignof(void *)));
+    for (size_t i = 0; i < count; i++) {
+        char *name =
+            command_need(region_copy_string(&inputs->region, inputs->assignments.values[i]));
         char *equals = strchr(name, '=');
         if (!equals || equals == name)
             exit(command_usage_error(command, "--var takes NAME=VALUE"));
         *equals = '\0';
         variables[i] = (struct import_variable){name, equals + 1};
     }
-    if (!variables || !(import->catalog = catalog_create(&error)))
-        exit(command_fail(&out_of_memory));
+    import->catalog = command_need(catalog_create(&error));
     import->variables = variables;
     import->variable_count = count;
     import->now = time(NULL);

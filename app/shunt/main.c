@@ -8,11 +8,12 @@
 #include "command.h"
 
 static const struct command commands[] = {
-    {"check", "Check a configuration file", command_check},
+    {"check", "Check configurations, alone and together", command_check},
     {"connections", "List the live connections of a running shuntd", command_connections},
     {"explain", "Show where a message or connection would go, and why", command_explain},
     {"export", "Print route tables as T-SQL", command_export},
     {"import", "Read routes from T-SQL scripts, exports of sys.routes or a server", command_import},
+    {"plan", "Write what moves a fleet of SQL Servers onto passthrough listeners", command_plan},
     {"reload", "Have shuntd read its configuration again", command_reload},
     {"reset", "Reset both ends of passthrough connections", command_reset},
     {"stats", "Show the counters of a running shuntd", command_stats},

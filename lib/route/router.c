@@ -254,3 +254,8 @@ bool router_is_forwarding(const struct router *router)
 {
     return router->is_forwarding;
 }
+
+bool router_permits_transport(const struct router *router)
+{
+    return router->transport_allow.count > 0;
+}

@@ -105,6 +105,7 @@ int64_t router_next_expiry(const struct router *router, int64_t now);
 const char *router_source(const struct router *router, const struct route *route);
 
 bool router_is_forwarding(const struct router *router);
+bool router_permits_transport(const struct router *router);
 
 /* Bytes of memory in use. */
 size_t router_size(const struct router *router);

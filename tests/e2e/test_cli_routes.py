@@ -60,7 +60,7 @@ def test_help_and_version():
     (["chek"], "not a command"),
     (["check"], "--config is required"),
     (["check", "--config"], "--config needs a value"),
-    (["check", "--config", FULL, "--config", FULL], "given twice"),
+    (["explain", "--config", FULL, "--config", FULL], "given twice"),
     (["check", "--config", FULL, "--loud"], "--loud is not an option"),
     (["check", FULL], "unexpected argument"),
     (["explain", "--config", FULL], "--service is required"),
@@ -78,7 +78,10 @@ def test_check_sums_up(write):
     assert "8 routes" in shunt("check", "--config", FULL).stdout
     path = write(msdb('<route name="r" address="LOCAL" lifetime="2001-01-01T00:00:00"/>'))
     assert "shuntd also needs" in shunt("check", "--config", path).stdout
-    assert json.loads(shunt("check", "--config", path, "--json").stdout) == {
+    report = json.loads(shunt("check", "--config", path, "--json").stdout)
+    assert [finding["kind"] for finding in report.pop("findings")] == ["expired"]
+    assert report == {
+        "errors": 0, "warnings": 1,
         "valid": True, "routes": 1, "expired_routes": 1, "databases": 1, "ports": 0,
         "passthrough_listeners": 0, "endpoint": None}
 
