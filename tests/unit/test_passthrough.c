@@ -15,15 +15,17 @@
 #define SIMPLE TO("10.2.0.30", "")
 #define SETTINGS(attributes) "<passthrough_settings " attributes "/>"
 #define AT(guid) "broker_instance='" guid "' "
+#define ASKED(host, rest)                                                                          \
+    "<sql_server address='tcp://" host "' tds='" host "' user='u' password_file='p' " rest "/>"
 
 /* Two databases, whose replicas are on the same two servers. */
 #define GROUPS                                                                                     \
     LISTEN(LISTENER, "A", "")                                                                      \
     LISTEN(OTHER_LISTENER, "B", "")                                                                \
-    "<sql_server address='tcp://10.2.0.31' dials_from='10.1.7.0/24'/>"                             \
-    "<sql_server address='tcp://10.2.0.32'/>" MSDB(                                                \
-        ROUTE("a1", "A", "10.2.0.31", AT(GUID_A)) ROUTE("a2", "A", "10.2.0.32", AT(GUID_A))        \
-            ROUTE("b1", "B", "10.2.0.31", AT(GUID_B)) ROUTE("b2", "B", "10.2.0.32", AT(GUID_B)))
+    ASKED("10.2.0.31", "dials_from='10.1.7.0/24'")                                                 \
+    ASKED("10.2.0.32", "")                                                                         \
+    MSDB(ROUTE("a1", "A", "10.2.0.31", AT(GUID_A)) ROUTE("a2", "A", "10.2.0.32", AT(GUID_A))       \
+             ROUTE("b1", "B", "10.2.0.31", AT(GUID_B)) ROUTE("b2", "B", "10.2.0.32", AT(GUID_B)))
 
 #define COUNTED(name) rig.counters.of[COUNT_##name]
 
@@ -79,8 +81,8 @@ static void a_held_syn_goes_on_the_moment_there_is_a_principal(void **state UNUS
 
 static void a_mirrored_route_without_a_principal_is_refused_in_the_end(void **state UNUSED)
 {
-    rig_start(LISTEN(LISTENER, "S", "")
-                  MSDB(ROUTE("r", "S", "10.2.0.31", "mirror_address='tcp://10.2.0.32'")));
+    rig_start(LISTEN(LISTENER, "S", "") ASKED("10.2.0.31", "") ASKED("10.2.0.32", "") MSDB(
+        ROUTE("r", "S", "10.2.0.31", AT(GUID_A) "mirror_address='tcp://10.2.0.32'")));
     struct packet syn = rig_syn(CLIENT, 0, LISTENER);
     rig_send(syn);
     rig_wait(19999);
@@ -346,7 +348,9 @@ static void a_listener_must_always_reach_the_same_database(void **state UNUSED)
          "several broker instances"},
         {WITH_ROUTES("", ROUTE("r", "S", "a", AT(GUID_A)) ROUTE("s", "S", "a", AT(GUID_B))), NULL},
         {WITH_ROUTES("", ROUTE("r", "S", "a", AT(GUID_A)) ROUTE("s", "S", "b", AT(GUID_A))), NULL},
-        {WITH_ROUTES("", ROUTE("r", "S", "a", "mirror_address='tcp://b'") ROUTE("s", "S", "c", "")),
+        {FILE_WITH(LISTEN(LISTENER, "S", "") ASKED("a", "") ASKED("b", "")
+                       MSDB(ROUTE("r", "S", "a", AT(GUID_A) "mirror_address='tcp://b'")
+                                ROUTE("s", "S", "c", AT(GUID_A)))),
          NULL},
         {WITH_ROUTES("", ROUTE("r", "S", "10.1.0.1:5", "")), "Shunt's own addresses"},
         {FILE_WITH(SIMPLE LISTEN("10.1.0.1", "S", "")), "also used at"},
