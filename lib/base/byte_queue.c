@@ -40,24 +40,10 @@ bool byte_queue_append_across(struct byte_queue *queue, struct pool *chunks, con
 void byte_queue_read(struct byte_queue *queue, uint64_t offset, void *out, uint32_t length)
 {
     assert(offset + length <= queue->length);
-    if (!queue->mark || offset < queue->bytes_before_mark) {
-        queue->mark = queue->head;
-        queue->bytes_before_mark = 0;
-    }
-    for (uint8_t *next = out; length > 0;) {
-        const struct chunk *chunk = queue->mark;
-        uint32_t held = chunk->end - chunk->begin;
-        uint64_t skip = offset - queue->bytes_before_mark;
-        if (skip >= held) {
-            queue->bytes_before_mark += held;
-            queue->mark = chunk->next;
-            continue;
-        }
-        uint32_t piece = MIN(length, held - (uint32_t)skip);
-        memcpy(next, chunk->bytes + chunk->begin + skip, piece);
-        next += piece;
-        offset += piece;
-        length -= piece;
+    for (uint32_t done = 0, piece; done < length; done += piece) {
+        const uint8_t *bytes = byte_queue_piece(queue, offset + done, &piece);
+        piece = MIN(piece, length - done);
+        memcpy((uint8_t *)out + done, bytes, piece);
     }
 }
 

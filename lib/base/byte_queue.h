@@ -54,6 +54,26 @@ static inline bool byte_queue_append(struct byte_queue *queue, struct pool *chun
     return true;
 }
 
+/* The bytes from `offset` on, which the queue must hold, as far as they lie in one piece. */
+static inline const uint8_t *byte_queue_piece(struct byte_queue *queue, uint64_t offset, uint32_t *length)
+{
+    if (!queue->mark || offset < queue->bytes_before_mark) {
+        queue->mark = queue->head;
+        queue->bytes_before_mark = 0;
+    }
+    for (;;) {
+        const struct chunk *chunk = queue->mark;
+        uint32_t held = chunk->end - chunk->begin;
+        uint64_t skip = offset - queue->bytes_before_mark;
+        if (LIKELY(skip < held)) {
+            *length = held - (uint32_t)skip;
+            return chunk->bytes + chunk->begin + skip;
+        }
+        queue->bytes_before_mark += held;
+        queue->mark = chunk->next;
+    }
+}
+
 /* Copies a range that the queue holds. */
 void byte_queue_read(struct byte_queue *queue, uint64_t offset, void *out, uint32_t length);
 

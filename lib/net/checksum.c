@@ -1,5 +1,14 @@
 #include "net/checksum.h"
 
+#ifdef __x86_64__
+/* The generic tuning would split each unaligned load in two. */
+#define WITH_AVX2 __attribute__((target("avx2,tune=haswell")))
+#define HAS_AVX2 __builtin_cpu_supports("avx2")
+#else
+#define WITH_AVX2
+#define HAS_AVX2 false
+#endif
+
 enum {
     VECTOR_SIZE = 32,
 };
@@ -23,50 +32,54 @@ static uint64_t sum_short(const uint8_t *bytes, uint32_t length)
  * Each lane adds whole words, wrapping, and their upper halves apart. The sum of the lower halves
  * follows from those two at the end, which saves masking them in the loop.
  */
-static ALWAYS_INLINE uint64_t sum_long(const uint8_t *bytes, uint32_t length)
+static ALWAYS_INLINE uint64_t sum_long(uint8_t *copy, const uint8_t *bytes, uint32_t length, bool copies)
 {
     static const uint64_t tail_masks[] = {0, 0, 0, 0, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
-    uint32_t even_length = length & ~1U;
-    const uint8_t *end = bytes + even_length;
+    size_t even_length = length & ~1U;
+    size_t tail = even_length % VECTOR_SIZE;
 
     /* The last vector overlaps the others, so that no branch depends on the tail's length. */
-    vector words = *(const vector *)(end - VECTOR_SIZE) &
-                   *(const vector *)((const uint8_t *)tail_masks + even_length % VECTOR_SIZE);
+    vector words = *(const vector *)(bytes + even_length - VECTOR_SIZE) &
+                   *(const vector *)((const uint8_t *)tail_masks + tail);
     vector highs = words >> 16;
-    const vector *next = (const vector *)bytes;
-    uint32_t left = even_length / VECTOR_SIZE;
-    for (; left >= 4; left -= 4, next += 4) {
-        words += (next[0] + next[1]) + (next[2] + next[3]);
-        highs += ((next[0] >> 16) + (next[1] >> 16)) + ((next[2] >> 16) + (next[3] >> 16));
+#pragma GCC unroll 4
+    for (size_t at = 0; at < even_length - tail; at += VECTOR_SIZE) {
+        vector next = *(const vector *)(bytes + at);
+        if (copies)
+            *(vector *)(copy + at) = next;
+        words += next;
+        highs += next >> 16;
     }
-    for (; left > 0; left--, next++) {
-        words += *next;
-        highs += *next >> 16;
-    }
+    if (copies)
+        *(vector *)(copy + length - VECTOR_SIZE) = *(const vector *)(bytes + length - VECTOR_SIZE);
 
     vector halves = words - (highs << 16) + highs;
-    uint32_t sum = length & 1 ? *end : 0;
+    uint32_t sum = bytes[length - 1] * (length & 1);
     for (int lane = 0; lane < VECTOR_SIZE / 4; lane++)
         sum += halves[lane];
     return sum;
 }
 
-#ifdef __x86_64__
-/* The generic tuning would split each unaligned load in two. */
-__attribute__((target("avx2,tune=haswell"))) static uint64_t sum_long_avx2(const uint8_t *bytes,
-                                                                           uint32_t length)
+WITH_AVX2 static uint64_t sum_avx2(const uint8_t *bytes, uint32_t length)
 {
-    return sum_long(bytes, length);
+    return sum_long(NULL, bytes, length, false);
 }
-#endif
+
+WITH_AVX2 static uint64_t copy_avx2(uint8_t *copy, const uint8_t *bytes, uint32_t length)
+{
+    return sum_long(copy, bytes, length, true);
+}
 
 uint64_t checksum_sum(const void *bytes, uint32_t length)
 {
-    if (length < VECTOR_SIZE)
+    if (length <= VECTOR_SIZE)
         return sum_short(bytes, length);
-#ifdef __x86_64__
-    if (LIKELY(__builtin_cpu_supports("avx2")))
-        return sum_long_avx2(bytes, length);
-#endif
-    return sum_long(bytes, length);
+    return LIKELY(HAS_AVX2) ? sum_avx2(bytes, length) : sum_long(NULL, bytes, length, false);
+}
+
+uint64_t checksum_copy(void *copy, const void *bytes, uint32_t length)
+{
+    if (UNLIKELY(length <= VECTOR_SIZE))
+        return sum_short(memcpy(copy, bytes, length), length);
+    return LIKELY(HAS_AVX2) ? copy_avx2(copy, bytes, length) : sum_long(copy, bytes, length, true);
 }

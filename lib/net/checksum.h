@@ -9,6 +9,9 @@
 /* An unfolded sum of at most 65,535 bytes. Sums of ranges at even offsets may be added. */
 uint64_t checksum_sum(const void *bytes, uint32_t length);
 
+/* The same, while copying the bytes. */
+uint64_t checksum_copy(void *copy, const void *bytes, uint32_t length);
+
 /* The value to store in a header. It is zero for data whose checksum is right. */
 static inline uint16_t checksum_finish(uint64_t sum)
 {

@@ -250,6 +250,17 @@ static void find_flows(struct net *net, struct burst *burst)
     burst->table_changes = net->flows.changes;
 }
 
+/* Not for a flow that passes through, whose payload nobody reads. */
+static void prefetch_payload(const struct burst *burst, unsigned index)
+{
+    if (index >= burst->segment_count || burst->segments[index].length <= 2 * CACHE_LINE)
+        return;
+    const struct flow_entry *flow = burst->flows[index];
+    if (flow && flow->kind == FLOW_TCP)
+        prefetch_lines((const char *)burst->segments[index].header + 2 * CACHE_LINE,
+                       burst->segments[index].length / CACHE_LINE - 1U);
+}
+
 static void process(struct net *net, struct burst *burst)
 {
     burst->segment_count = 0;
@@ -261,8 +272,10 @@ static void process(struct net *net, struct burst *burst)
     for (unsigned i = 0; i < burst->count; i++)
         parse(net, burst, i);
     find_flows(net, burst);
-    for (unsigned i = 0; i < burst->segment_count; i++)
+    for (unsigned i = 0; i < burst->segment_count; i++) {
+        prefetch_payload(burst, i + 1);
         deliver(net, burst, i);
+    }
     net->handler.end_burst(net->handler.owner);
     if (burst->has_strays)
         hand_over_strays(net, burst);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/byte_queue.h"
 #include "net/flow.h"
 
 struct net;
@@ -94,3 +95,7 @@ struct tcp_header *net_begin_segment(struct net *net, const struct net_path *pat
 /* Fills in ports, checksum and the lower headers, and queues the segment. */
 void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
                       uint32_t length);
+
+/* The same for a segment of which only the header is in place. The payload comes from `queue`. */
+void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                     struct byte_queue *queue, uint32_t offset, uint32_t length);

@@ -103,8 +103,9 @@ struct tcp_header *net_begin_segment(struct net *net, const struct net_path *pat
     return LIKELY(net->begun) ? tcp_header_of(net->begun) : NULL;
 }
 
-void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
-                      uint32_t length)
+/* `summed` bytes at the segment's end are in `sum` already. */
+static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path, const struct flow_key *key,
+                                         uint32_t length, uint32_t summed, uint64_t sum)
 {
     struct rte_mbuf *mbuf = net->begun;
     struct tcp_header *header = tcp_header_of(mbuf);
@@ -116,9 +117,30 @@ void net_send_segment(struct net *net, struct net_path *path, const struct flow_
         mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
         header->checksum = (uint16_t)~checksum_finish(pseudo_header);
     } else {
-        header->checksum = checksum_finish(pseudo_header + checksum_sum(header, length));
+        header->checksum = checksum_finish(pseudo_header + sum + checksum_sum(header, length - summed));
     }
     net_send_ip(net, path, key, IPPROTO_TCP, mbuf, length);
+}
+
+void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
+                      uint32_t length)
+{
+    finish_segment(net, path, key, length, 0, 0);
+}
+
+void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                     struct byte_queue *queue, uint32_t offset, uint32_t length)
+{
+    struct tcp_header *header = tcp_header_of(net->begun);
+    uint32_t header_length = tcp_header_length(header);
+    uint64_t sum = 0;
+    for (uint32_t done = 0, piece; done < length; done += piece) {
+        const uint8_t *bytes = byte_queue_piece(queue, offset + done, &piece);
+        piece = MIN(piece, length - done);
+        /* Shifting a sum by a byte moves it to an odd offset. */
+        sum += checksum_copy((uint8_t *)header + header_length + done, bytes, piece) << done % 2 * 8;
+    }
+    finish_segment(net, path, key, header_length + length, length, sum);
 }
 
 void net_send_reset(struct net *net, uint16_t preferred_port, const struct flow_key *key,

@@ -87,11 +87,8 @@ static bool send_segment(struct tcp_conn *conn, uint32_t seq, uint32_t length, u
     if (UNLIKELY(conn->reassembly) && conn->has_sack && length == 0)
         tcp_reassembly_describe(conn, &out.options);
 
-    uint32_t header_length = write_header(header, &out);
-    if (length > 0)
-        byte_queue_read(&conn->send_queue, seq - conn->queue_seq, (uint8_t *)header + header_length,
-                        length);
-    net_send_segment(net, &conn->path, &conn->flow.key, header_length + length);
+    write_header(header, &out);
+    net_send_queued(net, &conn->path, &conn->flow.key, &conn->send_queue, seq - conn->queue_seq, length);
     conn->rcv_acked = conn->rcv_nxt;
     conn->owes_ack = false;
     return true;

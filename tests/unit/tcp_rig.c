@@ -38,6 +38,16 @@ void net_send_segment(struct net *net, struct net_path *path, const struct flow_
     segment->length = (uint16_t)length;
 }
 
+void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                     struct byte_queue *queue, uint32_t offset, uint32_t length)
+{
+    uint8_t *bytes = net->wire[net->sent % RIG_WIRE].bytes;
+    uint32_t header_length = tcp_header_length((const struct tcp_header *)bytes);
+    if (length > 0)
+        byte_queue_read(queue, offset, bytes + header_length, length);
+    net_send_segment(net, path, key, header_length + length);
+}
+
 static struct rig *rig_of(struct tcp_stack *stack)
 {
     return CONTAINER_OF(stack, struct rig, stack);
