@@ -21,7 +21,9 @@ static inline bool guid_equal(const struct guid *a, const struct guid *b)
 
 static inline bool guid_is_none(const struct guid *guid)
 {
-    return guid_equal(guid, &(struct guid){{0}});
+    uint64_t halves[2];
+    memcpy(halves, guid, sizeof halves);
+    return (halves[0] | halves[1]) == 0;
 }
 
 /* Takes 8-4-4-4-12 hexadecimal digits in either case. */

@@ -48,20 +48,17 @@ static ALWAYS_INLINE void count_for_route(const struct relay *relay, const struc
                           memory_order_relaxed);
 }
 
-static ALWAYS_INLINE void rewrite(struct message *message, const struct route_decision *decision,
-                                  struct hop *hop)
+/* Without a branch, since which messages gain a broker instance is as good as random. */
+static ALWAYS_INLINE void rewrite(struct message *message, const struct route_decision *decision)
 {
     struct frame_message *frame = message->frame;
-    hop->has_alternatives |= decision->has_alternatives;
-    if (LIKELY(decision->route) && !message->note.is_counted)
-        count_for_route(hop->relay, decision->route);
-    message->note.is_counted = true;
-    message->note.hop_spent = decision->outcome == ROUTE_FORWARD;
-    frame->header.hops_left = (uint8_t)(frame->header.hops_left - message->note.hop_spent);
-    if (decision->broker_instance && guid_is_none(&frame->to_broker_instance)) {
-        frame->to_broker_instance = *decision->broker_instance;
-        message->note.instance_added = true;
-    }
+    const struct guid *choices[] = {&frame->to_broker_instance, decision->broker_instance};
+    bool gains_instance = (decision->broker_instance != NULL) & guid_is_none(&frame->to_broker_instance);
+    bool spends_hop = decision->outcome == ROUTE_FORWARD;
+    frame->to_broker_instance = *choices[gains_instance];
+    frame->header.hops_left = (uint8_t)(frame->header.hops_left - spends_hop);
+    message->note.hop_spent = spends_hop;
+    message->note.instance_added = gains_instance;
 }
 
 static void undo_rewrite(struct message *message)
@@ -88,11 +85,6 @@ struct route_decision dispatch_decide(struct relay *relay, const struct message 
     struct route_decision decision;
     route_decide(relay->with.policy.router, &relay->route_context, &query, &decision, 1);
     return decision;
-}
-
-static bool has_next_hop(const struct route_decision *decision)
-{
-    return decision->outcome <= ROUTE_DELIVER && !decision->mirror_address;
 }
 
 /* Turns the decision into one that has a next hop or drops, or else returns where to wait. */
@@ -161,7 +153,11 @@ static struct hop *place(struct relay *relay, struct message *message,
     enum admission admission = hop_admit(hop, message, urgency);
     if (admission == ADMIT_LATER)
         return hop;
-    rewrite(message, decision, hop);
+    rewrite(message, decision);
+    hop->has_alternatives |= decision->has_alternatives;
+    if (decision->route && !message->note.is_counted)
+        count_for_route(relay, decision->route);
+    message->note.is_counted = true;
     /* Time spent elsewhere is charged now, so that it does not count against this hop. */
     if (admission == ADMIT_TO_SEND || hop != relay->hops.rerouted)
         message_charge(message, relay_now(relay));
@@ -185,35 +181,47 @@ static bool poses_as_another(const struct sender *sender, const struct frame_mes
            !guid_equal(&frame->from_broker_instance, &sender->database->broker_instance);
 }
 
-static struct message new_message(const struct batch_entry *entry, uint64_t now)
+/* Whether the decision alone says where the message goes. */
+static bool is_plain(const struct batch_entry *entry, const struct route_decision *decision)
 {
-    return (struct message){(struct frame_message *)entry->cut.frame,
-                            {.since = (uint32_t)now,
-                             .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
-                             .origin = (unsigned)entry->sender->origin & ORIGIN_MAX}};
+    return decision->outcome <= ROUTE_DELIVER && !decision->mirror_address && decision->address &&
+           decision->route && !poses_as_another(entry->sender, (const struct frame_message *)entry->cut.frame);
 }
 
-/* The common case: nothing stands between the message and its hop's connection. */
-static ALWAYS_INLINE bool send_straight(struct relay *relay, const struct batch_entry *entry,
-                                        const struct route_decision *decision)
+static ALWAYS_INLINE struct message_note prepare(const struct batch_entry *entry,
+                                                 const struct route_decision *decision, uint32_t now)
 {
-    struct message message = new_message(entry, relay_now(relay));
-    if (UNLIKELY(!has_next_hop(decision) || !decision->address || entry->sender->is_paused ||
-                 poses_as_another(entry->sender, message.frame)))
+    struct message message = {(struct frame_message *)entry->cut.frame,
+                              {.since = now,
+                               .length = entry->cut.frame->length & MESSAGE_LENGTH_MASK,
+                               .origin = (unsigned)entry->sender->origin & ORIGIN_MAX}};
+    if (LIKELY(is_plain(entry, decision))) {
+        __builtin_prefetch(&decision->route->index);
+        rewrite(&message, decision);
+        message.note.is_counted = true;
+    }
+    return message.note;
+}
+
+/* The common case: nothing stands between a prepared message and its hop's connection. */
+static ALWAYS_INLINE bool send_straight(struct relay *relay, const struct sender *sender,
+                                        const struct message *message, const struct route_decision *decision)
+{
+    if (UNLIKELY(!message->note.is_counted || sender->is_paused))
         return false;
     struct hop *hop = hop_known_as(relay, decision->address);
-    if (UNLIKELY(!hop || !list_is_empty(&hop->paused_senders) || !hop_can_send(hop, &message)))
+    if (UNLIKELY(!hop || !list_is_empty(&hop->paused_senders) || !hop_can_send(hop, message)))
         return false;
-    rewrite(&message, decision, hop);
-    hop_send(hop, &message);
+    hop->has_alternatives |= decision->has_alternatives;
+    hop_send(hop, message);
     return true;
 }
 
-static NOT_INLINE void place_new(struct relay *relay, const struct batch_entry *entry,
+static NOT_INLINE void place_new(struct relay *relay, struct sender *sender, struct message message,
                                  struct route_decision *decision)
 {
-    struct sender *sender = entry->sender;
-    struct message message = new_message(entry, relay_now(relay));
+    undo_rewrite(&message);
+    message.note.is_counted = false;
     if (poses_as_another(sender, message.frame)) {
         drop(relay, &message, COUNT_DROP_WRONG_SENDER);
         return;
@@ -229,18 +237,30 @@ static NOT_INLINE void place_new(struct relay *relay, const struct batch_entry *
     }
 }
 
+/* In passes: copying a frame right after changing it would stall, and so would counting on the way. */
 void dispatch_batch(struct relay *relay)
 {
     struct batch *batch = &relay->batch;
     struct route_decision decisions[ROUTE_MAX_BATCH];
+    struct message_note notes[ROUTE_MAX_BATCH];
+    const struct route *taken[ROUTE_MAX_BATCH];
     unsigned count = batch->count;
-    route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions,
-                 count);
+    unsigned taken_count = 0;
+    uint32_t now = (uint32_t)relay_now(relay);
+    route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions, count);
+    for (unsigned i = 0; i < count; i++)
+        notes[i] = prepare(&batch->entries[i], &decisions[i], now);
     for (unsigned i = 0; i < count; i++) {
-        if (UNLIKELY(!send_straight(relay, &batch->entries[i], &decisions[i])))
-            place_new(relay, &batch->entries[i], &decisions[i]);
-        framer_release(&batch->entries[i].cut);
+        const struct batch_entry *entry = &batch->entries[i];
+        struct message message = {(struct frame_message *)entry->cut.frame, notes[i]};
+        if (LIKELY(send_straight(relay, entry->sender, &message, &decisions[i])))
+            taken[taken_count++] = decisions[i].route;
+        else
+            place_new(relay, entry->sender, message, &decisions[i]);
+        framer_release(&entry->cut);
     }
+    for (unsigned i = 0; i < taken_count; i++)
+        count_for_route(relay, taken[i]);
     relay->with.counters->of[COUNT_MESSAGES_RECEIVED] += count;
     batch->count = 0;
 }
