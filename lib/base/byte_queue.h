@@ -55,7 +55,8 @@ static inline bool byte_queue_append(struct byte_queue *queue, struct pool *chun
 }
 
 /* The bytes from `offset` on, which the queue must hold, as far as they lie in one piece. */
-static inline const uint8_t *byte_queue_piece(struct byte_queue *queue, uint64_t offset, uint32_t *length)
+static inline const uint8_t *byte_queue_piece(struct byte_queue *queue, uint64_t offset,
+                                              uint32_t *length)
 {
     if (!queue->mark || offset < queue->bytes_before_mark) {
         queue->mark = queue->head;

@@ -32,7 +32,8 @@ static uint64_t sum_short(const uint8_t *bytes, uint32_t length)
  * Each lane adds whole words, wrapping, and their upper halves apart. The sum of the lower halves
  * follows from those two at the end, which saves masking them in the loop.
  */
-static ALWAYS_INLINE uint64_t sum_long(uint8_t *copy, const uint8_t *bytes, uint32_t length, bool copies)
+static ALWAYS_INLINE uint64_t sum_long(uint8_t *copy, const uint8_t *bytes, uint32_t length,
+                                       bool copies)
 {
     static const uint64_t tail_masks[] = {0, 0, 0, 0, ~0ULL, ~0ULL, ~0ULL, ~0ULL};
     size_t even_length = length & ~1U;
@@ -42,13 +43,21 @@ static ALWAYS_INLINE uint64_t sum_long(uint8_t *copy, const uint8_t *bytes, uint
     vector words = *(const vector *)(bytes + even_length - VECTOR_SIZE) &
                    *(const vector *)((const uint8_t *)tail_masks + tail);
     vector highs = words >> 16;
-#pragma GCC unroll 4
-    for (size_t at = 0; at < even_length - tail; at += VECTOR_SIZE) {
-        vector next = *(const vector *)(bytes + at);
+    const vector *from = (const vector *)bytes;
+    const vector *end = from + even_length / VECTOR_SIZE;
+    vector *to = (vector *)copy;
+    for (; end - from >= 4; from += 4) {
+        vector a = from[0], b = from[1], c = from[2], d = from[3];
         if (copies)
-            *(vector *)(copy + at) = next;
-        words += next;
-        highs += next >> 16;
+            *to++ = a, *to++ = b, *to++ = c, *to++ = d;
+        words += (a + b) + (c + d);
+        highs += ((a >> 16) + (b >> 16)) + ((c >> 16) + (d >> 16));
+    }
+    for (; from < end; from++) {
+        if (copies)
+            *to++ = *from;
+        words += *from;
+        highs += *from >> 16;
     }
     if (copies)
         *(vector *)(copy + length - VECTOR_SIZE) = *(const vector *)(bytes + length - VECTOR_SIZE);
@@ -72,14 +81,14 @@ WITH_AVX2 static uint64_t copy_avx2(uint8_t *copy, const uint8_t *bytes, uint32_
 
 uint64_t checksum_sum(const void *bytes, uint32_t length)
 {
-    if (length <= VECTOR_SIZE)
+    if (length < VECTOR_SIZE)
         return sum_short(bytes, length);
     return LIKELY(HAS_AVX2) ? sum_avx2(bytes, length) : sum_long(NULL, bytes, length, false);
 }
 
 uint64_t checksum_copy(void *copy, const void *bytes, uint32_t length)
 {
-    if (UNLIKELY(length <= VECTOR_SIZE))
+    if (UNLIKELY(length < VECTOR_SIZE))
         return sum_short(memcpy(copy, bytes, length), length);
     return LIKELY(HAS_AVX2) ? copy_avx2(copy, bytes, length) : sum_long(copy, bytes, length, true);
 }

@@ -9,6 +9,17 @@
 /* An unfolded sum of at most 65,535 bytes. Sums of ranges at even offsets may be added. */
 uint64_t checksum_sum(const void *bytes, uint32_t length);
 
+/* The same for a TCP header, which is nearly always 32 bytes long. */
+static inline uint64_t checksum_header(const void *header, uint32_t length)
+{
+    typedef uint32_t word __attribute__((aligned(1), may_alias));
+    const word *words = header;
+    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
+    if (LIKELY(length == 32))
+        return sum + words[5] + words[6] + words[7];
+    return sum + checksum_sum(words + 5, length - 20);
+}
+
 /* The same, while copying the bytes. */
 uint64_t checksum_copy(void *copy, const void *bytes, uint32_t length);
 

@@ -29,7 +29,7 @@ struct flow_entry {
 };
 
 struct flow_secret {
-    uint64_t words[11];
+    uint64_t words[10];
 };
 
 struct flow_table {
@@ -44,15 +44,49 @@ void flow_table_init(struct flow_table *table, struct arena *arena, uint32_t cap
 void flow_insert(struct flow_table *table, struct flow_entry *entry);
 void flow_remove(struct flow_table *table, struct flow_entry *entry);
 
+/* Both ports as they lie in a received header. */
+static inline uint32_t flow_key_ports(const struct flow_key *key)
+{
+    uint32_t ports;
+    memcpy(&ports, &key->remote_port, sizeof ports);
+    return ports;
+}
+
+/* Whole addresses at a time, so that reading them back whole does not stall. */
+static inline void flow_key_set_v4(struct flow_key *key, uint32_t remote, uint32_t local,
+                                   uint32_t ports)
+{
+    typedef uint32_t address __attribute__((vector_size(16), aligned(4), may_alias));
+    *(address *)&key->remote = (address){0, 0, htonl(0xffff), remote};
+    *(address *)&key->local = (address){0, 0, htonl(0xffff), local};
+    memcpy(&key->remote_port, &ports, sizeof ports);
+}
+
 /* Pair-multiply-shift hashing (Dietzfelbinger, Thorup): one multiplication for two words. */
+static inline struct flow_entry **flow_bucket_with(const struct flow_table *table, uint64_t sum,
+                                                   uint32_t remote, uint32_t local, uint32_t ports)
+{
+    const uint64_t *secret = table->secret.words;
+    sum += (secret[0] + remote) * (secret[1] + local) + secret[2] * ports + secret[3];
+    return &table->buckets[(sum >> 32) & table->mask];
+}
+
+static inline struct flow_entry **flow_bucket_v4(const struct flow_table *table, uint32_t remote,
+                                                 uint32_t local, uint32_t ports)
+{
+    return flow_bucket_with(table, 0, remote, local, ports);
+}
+
 static inline struct flow_entry **flow_bucket(const struct flow_table *table,
                                               const struct flow_key *key)
 {
     const uint64_t *secret = table->secret.words;
-    uint64_t sum = secret[10] + (secret[8] + key->remote_port) * (secret[9] + key->local_port);
-    for (int i = 0; i < 4; i++)
-        sum += (secret[i] + key->remote.words[i]) * (secret[4 + i] + key->local.words[i]);
-    return &table->buckets[(sum >> 32) & table->mask];
+    uint64_t sum = 0;
+    if (!ip_is_v4(&key->remote) || !ip_is_v4(&key->local))
+        for (int i = 0; i < 3; i++)
+            sum += (secret[4 + i] + key->remote.words[i]) * (secret[7 + i] + key->local.words[i]);
+    return flow_bucket_with(table, sum, key->remote.words[3], key->local.words[3],
+                            flow_key_ports(key));
 }
 
 /* Unlike memcmp, it has no branch. */
@@ -61,10 +95,7 @@ static inline bool flow_key_equal(const struct flow_key *a, const struct flow_ke
     typedef uint64_t address __attribute__((vector_size(16), aligned(4), may_alias));
     address unlike = (*(const address *)&a->remote ^ *(const address *)&b->remote) |
                      (*(const address *)&a->local ^ *(const address *)&b->local);
-    uint32_t ports[2];
-    memcpy(&ports[0], &a->remote_port, sizeof ports[0]);
-    memcpy(&ports[1], &b->remote_port, sizeof ports[1]);
-    return (unlike[0] | unlike[1] | (ports[0] ^ ports[1])) == 0;
+    return (unlike[0] | unlike[1] | (flow_key_ports(a) ^ flow_key_ports(b))) == 0;
 }
 
 static inline struct flow_entry *flow_find_in(struct flow_entry *const *bucket,

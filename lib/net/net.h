@@ -13,7 +13,7 @@
 #include "net/segment.h"
 
 enum {
-    NET_BURST = 32,
+    NET_BURST = 64,
     NET_TRANSMIT_BACKLOG = 512,
 };
 

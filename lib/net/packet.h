@@ -70,6 +70,6 @@ static inline void net_send_to(struct net *net, uint16_t index, const struct rte
     ethernet->dst_addr = *mac;
     ethernet->src_addr = port->shared->mac;
     port->unsent[port->unsent_count++] = mbuf;
-    if (port->unsent_count % (2 * NET_BURST) == 0)
+    if (port->unsent_count % NET_BURST == 0)
         net_flush(net, port);
 }

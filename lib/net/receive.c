@@ -57,14 +57,8 @@ static bool device_checked(const struct rte_mbuf *mbuf, uint64_t mask, uint64_t 
 
 static bool has_good_ip_checksum(const struct rte_mbuf *mbuf, const struct rte_ipv4_hdr *ip)
 {
-    if (device_checked(mbuf, RTE_MBUF_F_RX_IP_CKSUM_MASK, RTE_MBUF_F_RX_IP_CKSUM_GOOD))
-        return true;
-    uint32_t words[sizeof *ip / 4];
-    memcpy(words, ip, sizeof words);
-    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
-    if (UNLIKELY(ip->version_ihl != RTE_IPV4_VHL_DEF))
-        sum += checksum_sum(ip + 1, rte_ipv4_hdr_len(ip) - (uint32_t)sizeof *ip);
-    return checksum_finish(sum) == 0;
+    return device_checked(mbuf, RTE_MBUF_F_RX_IP_CKSUM_MASK, RTE_MBUF_F_RX_IP_CKSUM_GOOD) ||
+           checksum_finish(checksum_sum(ip, rte_ipv4_hdr_len(ip))) == 0;
 }
 
 inline bool net_has_good_checksum(const struct segment *segment)
@@ -75,12 +69,17 @@ inline bool net_has_good_checksum(const struct segment *segment)
                            checksum_sum(segment->header, segment->length)) == 0;
 }
 
+static ALWAYS_INLINE bool is_for_port(const struct net *net, const struct rte_mbuf *mbuf)
+{
+    return memcmp(rte_pktmbuf_mtod(mbuf, void *), &net->ports[mbuf->port].shared->mac,
+                  RTE_ETHER_ADDR_LEN) == 0;
+}
+
 static bool is_sound_ipv4(struct net *net, const struct rte_mbuf *mbuf)
 {
     const struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, const struct ipv4_packet *);
     const struct rte_ipv4_hdr *ip = &packet->ip;
-    if (UNLIKELY(memcmp(&packet->ethernet.dst_addr, &net->ports[mbuf->port].shared->mac,
-                        RTE_ETHER_ADDR_LEN) != 0))
+    if (UNLIKELY(!is_for_port(net, mbuf)))
         return drop(net, COUNT_PACKET_NOT_FOR_US);
     /* The frame may be longer than the packet, by padding. */
     if (UNLIKELY(mbuf->data_len < sizeof *packet || ip->version_ihl >> 4 != IPVERSION ||
@@ -101,43 +100,51 @@ static void set_owner(const struct net *net, struct burst *burst, unsigned posit
     burst->has_strays |= owner != net->worker;
 }
 
+/* Adds a segment to the burst, unless its header is unsound. */
+static ALWAYS_INLINE bool add_segment(const struct flow_table *flows, struct burst *burst,
+                                      unsigned index, unsigned position, struct tcp_header *header,
+                                      uint32_t length, const struct rte_ipv4_hdr *ip)
+{
+    if (UNLIKELY(length < sizeof *header ||
+                 tcp_header_length(header) - sizeof *header > length - sizeof *header))
+        return false;
+    struct segment *segment = &burst->segments[index];
+    uint32_t source = ip->src_addr;
+    uint32_t destination = ip->dst_addr;
+    uint32_t ports;
+    memcpy(&ports, header, sizeof ports);
+    burst->buckets[index] = flow_bucket_v4(flows, source, destination, ports);
+    rte_prefetch0(burst->buckets[index]);
+    flow_key_set_v4(&segment->key, source, destination, ports);
+    segment->length = (uint16_t)length;
+    segment->header = header;
+    segment->mbuf = burst->mbufs[position];
+    segment->port = segment->mbuf->port;
+    burst->positions[index] = (uint8_t)position;
+    return true;
+}
+
 static void parse_ipv4(struct net *net, struct burst *burst, unsigned position)
 {
     struct rte_mbuf *mbuf = burst->mbufs[position];
-    struct rte_ipv4_hdr *ip =
-        rte_pktmbuf_mtod_offset(mbuf, struct rte_ipv4_hdr *, sizeof(struct rte_ether_hdr));
+    struct rte_ipv4_hdr *ip = &rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->ip;
     uint8_t *payload = (uint8_t *)ip + rte_ipv4_hdr_len(ip);
-    struct segment *segment = &burst->segments[burst->segment_count];
-    segment->key.remote = ip_from_v4(ip->src_addr);
-    segment->key.local = ip_from_v4(ip->dst_addr);
-    segment->length = (uint16_t)(ntohs(ip->total_length) - rte_ipv4_hdr_len(ip));
-
-    if (UNLIKELY(ip->next_proto_id != IPPROTO_TCP)) {
-        if (ip->next_proto_id != IPPROTO_ICMP)
-            drop(net, COUNT_PACKET_UNSUPPORTED);
-        else if (is_addressed_to_us(net, &segment->key))
-            set_owner(net, burst, position,
-                      icmp_receive(net, mbuf, &segment->key, payload, segment->length));
-        return;
+    uint32_t length = ntohs(ip->total_length) - (uint32_t)rte_ipv4_hdr_len(ip);
+    struct flow_key addresses = {ip_from_v4(ip->src_addr), ip_from_v4(ip->dst_addr), 0, 0};
+    if (ip->next_proto_id == IPPROTO_TCP) {
+        if (add_segment(&net->flows, burst, burst->segment_count, position,
+                        (struct tcp_header *)payload, length, ip))
+            burst->segment_count++;
+        else
+            drop(net, COUNT_PACKET_MALFORMED);
+    } else if (ip->next_proto_id != IPPROTO_ICMP) {
+        drop(net, COUNT_PACKET_UNSUPPORTED);
+    } else if (is_addressed_to_us(net, &addresses)) {
+        set_owner(net, burst, position, icmp_receive(net, mbuf, &addresses, payload, length));
     }
-
-    struct tcp_header *header = (struct tcp_header *)payload;
-    if (UNLIKELY(segment->length < sizeof *header || tcp_header_length(header) < sizeof *header ||
-                 tcp_header_length(header) > segment->length)) {
-        drop(net, COUNT_PACKET_MALFORMED);
-        return;
-    }
-    segment->key.remote_port = header->source_port;
-    segment->key.local_port = header->destination_port;
-    segment->header = header;
-    segment->port = mbuf->port;
-    segment->mbuf = mbuf;
-    burst->buckets[burst->segment_count] = flow_bucket(&net->flows, &segment->key);
-    rte_prefetch0(burst->buckets[burst->segment_count]);
-    burst->positions[burst->segment_count++] = (uint8_t)position;
 }
 
-static void parse(struct net *net, struct burst *burst, unsigned position)
+static NOT_INLINE void parse_any(struct net *net, struct burst *burst, unsigned position)
 {
     struct rte_mbuf *mbuf = burst->mbufs[position];
     const struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, const struct rte_ether_hdr *);
@@ -153,6 +160,58 @@ static void parse(struct net *net, struct burst *burst, unsigned position)
     } else {
         drop(net, COUNT_PACKET_UNSUPPORTED);
     }
+}
+
+static uint64_t load_word(const uint8_t *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
+/*
+ * Whether this is plain TCP over IPv4 to this port, in a few wide comparisons. It passes nothing
+ * that parse_any would refuse, and parse_any finds the name for whatever it does not pass.
+ */
+static ALWAYS_INLINE bool is_ordinary(const struct net *net, const struct rte_mbuf *mbuf,
+                                      const struct ipv4_packet *packet)
+{
+    /* From the EtherType on: IPv4 without options, any length, not a fragment, TCP. */
+    static const uint8_t start[8] = {0x08, 0x00, RTE_IPV4_VHL_DEF};
+    static const uint8_t start_mask[8] = {0xff, 0xff, 0xff};
+    static const uint8_t rest[8] = {[3] = IPPROTO_TCP};
+    static const uint8_t rest_mask[8] = {0x3f, 0xff, 0, 0xff};
+    const uint8_t *bytes = (const uint8_t *)packet;
+    uint64_t unlike = ((load_word(bytes + 12) ^ load_word(start)) & load_word(start_mask)) |
+                      ((load_word(bytes + 20) ^ load_word(rest)) & load_word(rest_mask)) |
+                      (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED);
+    uint32_t words[sizeof packet->ip / 4];
+    memcpy(words, &packet->ip, sizeof words);
+    uint32_t length = ntohs(packet->ip.total_length);
+    return unlike == 0 && is_for_port(net, mbuf) && length >= sizeof packet->ip &&
+           length + sizeof packet->ethernet <= mbuf->data_len &&
+           checksum_finish((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]) == 0;
+}
+
+static void parse(struct net *net, struct burst *burst)
+{
+    unsigned segments = 0;
+    for (unsigned i = 0, count = burst->count; i < count; i++) {
+        const struct rte_mbuf *mbuf = burst->mbufs[i];
+        struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
+        if (LIKELY(is_ordinary(net, mbuf, packet) &&
+                   add_segment(&net->flows, burst, segments, i,
+                               (struct tcp_header *)packet->payload,
+                               ntohs(packet->ip.total_length) - (uint32_t)sizeof packet->ip,
+                               &packet->ip))) {
+            segments++;
+            continue;
+        }
+        burst->segment_count = segments;
+        parse_any(net, burst, i);
+        segments = burst->segment_count;
+    }
+    burst->segment_count = segments;
 }
 
 /* A segment of a known connection pays nothing for steering: finding it proves the owner. */
@@ -250,10 +309,10 @@ static void find_flows(struct net *net, struct burst *burst)
     burst->table_changes = net->flows.changes;
 }
 
-/* Not for a flow that passes through, whose payload nobody reads. */
+/* Not for a short one, nor for a flow that passes through, whose payload nobody reads. */
 static void prefetch_payload(const struct burst *burst, unsigned index)
 {
-    if (index >= burst->segment_count || burst->segments[index].length <= 2 * CACHE_LINE)
+    if (index >= burst->segment_count || burst->segments[index].length <= 8 * CACHE_LINE)
         return;
     const struct flow_entry *flow = burst->flows[index];
     if (flow && flow->kind == FLOW_TCP)
@@ -263,14 +322,12 @@ static void prefetch_payload(const struct burst *burst, unsigned index)
 
 static void process(struct net *net, struct burst *burst)
 {
-    burst->segment_count = 0;
     burst->kept = burst->count;
     burst->has_strays = false;
     memset(burst->owners, (int)net->worker, sizeof burst->owners);
     for (unsigned i = 0; i < burst->count; i++)
         prefetch_lines(rte_pktmbuf_mtod(burst->mbufs[i], void *), 2);
-    for (unsigned i = 0; i < burst->count; i++)
-        parse(net, burst, i);
+    parse(net, burst);
     find_flows(net, burst);
     for (unsigned i = 0; i < burst->segment_count; i++) {
         prefetch_payload(burst, i + 1);

@@ -19,7 +19,7 @@ void net_flush(struct net *net, struct net_port *port)
     /* Some drivers take only a few dozen packets in one call. */
     for (unsigned taken = 1; taken > 0 && sent < port->unsent_count; sent += taken) {
         struct rte_mbuf **next = port->unsent + sent;
-        uint16_t count = (uint16_t)MIN(port->unsent_count - sent, 2 * NET_BURST);
+        uint16_t count = (uint16_t)MIN(port->unsent_count - sent, NET_BURST);
         if (has_queue(port))
             taken = rte_eth_tx_burst(shared->id, port->first_queue, next, count);
         else
@@ -103,9 +103,9 @@ struct tcp_header *net_begin_segment(struct net *net, const struct net_path *pat
     return LIKELY(net->begun) ? tcp_header_of(net->begun) : NULL;
 }
 
-/* `summed` bytes at the segment's end are in `sum` already. */
-static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path, const struct flow_key *key,
-                                         uint32_t length, uint32_t summed, uint64_t sum)
+static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
+                                         const struct flow_key *key, uint32_t length,
+                                         uint64_t payload_sum)
 {
     struct rte_mbuf *mbuf = net->begun;
     struct tcp_header *header = tcp_header_of(mbuf);
@@ -117,7 +117,8 @@ static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
         mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
         header->checksum = (uint16_t)~checksum_finish(pseudo_header);
     } else {
-        header->checksum = checksum_finish(pseudo_header + sum + checksum_sum(header, length - summed));
+        header->checksum = checksum_finish(pseudo_header + payload_sum +
+                                           checksum_header(header, tcp_header_length(header)));
     }
     net_send_ip(net, path, key, IPPROTO_TCP, mbuf, length);
 }
@@ -125,7 +126,10 @@ static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
 void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
                       uint32_t length)
 {
-    finish_segment(net, path, key, length, 0, 0);
+    const struct tcp_header *header = tcp_header_of(net->begun);
+    uint32_t skipped = tcp_header_length(header);
+    finish_segment(net, path, key, length,
+                   checksum_sum((const uint8_t *)header + skipped, length - skipped));
 }
 
 void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
@@ -138,9 +142,10 @@ void net_send_queued(struct net *net, struct net_path *path, const struct flow_k
         const uint8_t *bytes = byte_queue_piece(queue, offset + done, &piece);
         piece = MIN(piece, length - done);
         /* Shifting a sum by a byte moves it to an odd offset. */
-        sum += checksum_copy((uint8_t *)header + header_length + done, bytes, piece) << done % 2 * 8;
+        sum += checksum_copy((uint8_t *)header + header_length + done, bytes, piece)
+               << done % 2 * 8;
     }
-    finish_segment(net, path, key, header_length + length, length, sum);
+    finish_segment(net, path, key, header_length + length, sum);
 }
 
 void net_send_reset(struct net *net, uint16_t preferred_port, const struct flow_key *key,

@@ -53,7 +53,8 @@ static ALWAYS_INLINE void rewrite(struct message *message, const struct route_de
 {
     struct frame_message *frame = message->frame;
     const struct guid *choices[] = {&frame->to_broker_instance, decision->broker_instance};
-    bool gains_instance = (decision->broker_instance != NULL) & guid_is_none(&frame->to_broker_instance);
+    bool gains_instance =
+        (decision->broker_instance != NULL) & guid_is_none(&frame->to_broker_instance);
     bool spends_hop = decision->outcome == ROUTE_FORWARD;
     frame->to_broker_instance = *choices[gains_instance];
     frame->header.hops_left = (uint8_t)(frame->header.hops_left - spends_hop);
@@ -185,11 +186,12 @@ static bool poses_as_another(const struct sender *sender, const struct frame_mes
 static bool is_plain(const struct batch_entry *entry, const struct route_decision *decision)
 {
     return decision->outcome <= ROUTE_DELIVER && !decision->mirror_address && decision->address &&
-           decision->route && !poses_as_another(entry->sender, (const struct frame_message *)entry->cut.frame);
+           decision->route &&
+           !poses_as_another(entry->sender, (const struct frame_message *)entry->cut.frame);
 }
 
-static ALWAYS_INLINE struct message_note prepare(const struct batch_entry *entry,
-                                                 const struct route_decision *decision, uint32_t now)
+static ALWAYS_INLINE struct message_note
+prepare(const struct batch_entry *entry, const struct route_decision *decision, uint32_t now)
 {
     struct message message = {(struct frame_message *)entry->cut.frame,
                               {.since = now,
@@ -205,7 +207,8 @@ static ALWAYS_INLINE struct message_note prepare(const struct batch_entry *entry
 
 /* The common case: nothing stands between a prepared message and its hop's connection. */
 static ALWAYS_INLINE bool send_straight(struct relay *relay, const struct sender *sender,
-                                        const struct message *message, const struct route_decision *decision)
+                                        const struct message *message,
+                                        const struct route_decision *decision)
 {
     if (UNLIKELY(!message->note.is_counted || sender->is_paused))
         return false;
@@ -237,7 +240,7 @@ static NOT_INLINE void place_new(struct relay *relay, struct sender *sender, str
     }
 }
 
-/* In passes: copying a frame right after changing it would stall, and so would counting on the way. */
+/* In passes: copying a frame right after changing it would stall, as would counting on the way. */
 void dispatch_batch(struct relay *relay)
 {
     struct batch *batch = &relay->batch;
@@ -247,7 +250,8 @@ void dispatch_batch(struct relay *relay)
     unsigned count = batch->count;
     unsigned taken_count = 0;
     uint32_t now = (uint32_t)relay_now(relay);
-    route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions, count);
+    route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions,
+                 count);
     for (unsigned i = 0; i < count; i++)
         notes[i] = prepare(&batch->entries[i], &decisions[i], now);
     for (unsigned i = 0; i < count; i++) {

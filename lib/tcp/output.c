@@ -88,7 +88,8 @@ static bool send_segment(struct tcp_conn *conn, uint32_t seq, uint32_t length, u
         tcp_reassembly_describe(conn, &out.options);
 
     write_header(header, &out);
-    net_send_queued(net, &conn->path, &conn->flow.key, &conn->send_queue, seq - conn->queue_seq, length);
+    net_send_queued(net, &conn->path, &conn->flow.key, &conn->send_queue, seq - conn->queue_seq,
+                    length);
     conn->rcv_acked = conn->rcv_nxt;
     conn->owes_ack = false;
     return true;

@@ -8,7 +8,7 @@
 
 enum {
     /* Bounds how long an acknowledgement or a short segment waits for the end of a round. */
-    BURSTS_PER_ROUND = 16,
+    BURSTS_PER_ROUND = 8,
     EVENT_SLOTS = 4096,
     /* An idle worker spins this long, then sleeps for a tenth of the time that it has been idle. */
     SPIN_US = 100,
@@ -242,7 +242,8 @@ bool worker_poll(struct worker *worker)
 
     unsigned largest = net_receive(&worker->net);
     bool was_busy = largest > 0;
-    for (int burst = 1; burst < BURSTS_PER_ROUND && largest == NET_BURST; burst++)
+    /* Some drivers give no more than half a burst, however much waits. */
+    for (int burst = 1; burst < BURSTS_PER_ROUND && largest >= NET_BURST / 2; burst++)
         largest = net_receive(&worker->net);
     was_busy |= worker_take_handshakes(worker);
     if (worker->has_relay)

@@ -91,7 +91,8 @@ static void checksums_match_rfc_1071_at_every_length_and_alignment(void **state 
         assert_int_equal(ntohs(checksum_finish(checksum_sum(start, length))),
                          plain_checksum(start, length));
         uint8_t copy[2001] = {0};
-        assert_int_equal(ntohs(checksum_finish(checksum_copy(copy, start, length))), plain_checksum(start, length));
+        assert_int_equal(ntohs(checksum_finish(checksum_copy(copy, start, length))),
+                         plain_checksum(start, length));
         assert_memory_equal(copy, start, length);
         assert_int_equal(copy[length], 0);
     }
