@@ -32,3 +32,11 @@ void timer_wheel_advance(struct timer_wheel *wheel, uint64_t now)
             timer_set(wheel, timer, timer->due);
     }
 }
+
+uint64_t timer_wheel_idle_ms(const struct timer_wheel *wheel, uint64_t limit)
+{
+    uint64_t ahead = 1;
+    while (ahead < limit && list_is_empty(&wheel->slots[(wheel->now + ahead) % TIMER_SLOTS]))
+        ahead++;
+    return ahead;
+}

@@ -28,6 +28,9 @@ void timer_wheel_init(struct timer_wheel *wheel, uint64_t now);
 /* Moves the clock forward and runs what is due. A callback may set or cancel any timer. */
 void timer_wheel_advance(struct timer_wheel *wheel, uint64_t now);
 
+/* For how long no timer is due, up to `limit`. It may say less than is true. */
+uint64_t timer_wheel_idle_ms(const struct timer_wheel *wheel, uint64_t limit);
+
 /* A time that has passed means the next millisecond. */
 void timer_set(struct timer_wheel *wheel, struct timer *timer, uint64_t due);
 

@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <unistr.h>
 
+enum {
+    MAX_REQUEST_BYTES = 64 << 10,
+};
+
 static bool fits_in_xml(const char *text, size_t length)
 {
     for (size_t at = 0; at < length;) {
@@ -18,6 +22,16 @@ static bool fits_in_xml(const char *text, size_t length)
     return true;
 }
 
+static char *write_and_free(xmlNode *node, bool is_whole)
+{
+    xmlBuffer *buffer = xmlBufferCreate();
+    bool is_written = is_whole && buffer && xmlNodeDump(buffer, NULL, node, 0, 0) > 0;
+    char *xml = is_written ? strdup((const char *)xmlBufferContent(buffer)) : NULL;
+    xmlBufferFree(buffer);
+    xmlFreeNode(node);
+    return xml;
+}
+
 char *notice_write_missing_route(const char *service, size_t length)
 {
     if (!fits_in_xml(service, length))
@@ -25,14 +39,8 @@ char *notice_write_missing_route(const char *service, size_t length)
     xmlNode *root = xmlNewNode(NULL, BAD_CAST "MissingRoute");
     xmlSetNs(root, xmlNewNs(root, BAD_CAST NOTICE_MISSING_ROUTE, NULL));
     xmlNode *name = xmlNewChild(root, NULL, BAD_CAST "SERVICE_NAME", NULL);
-    xmlBuffer *buffer = xmlBufferCreate();
-    bool is_written = name && buffer &&
-                      xmlAddChild(name, xmlNewTextLen(BAD_CAST service, (int)length)) &&
-                      xmlNodeDump(buffer, NULL, root, 0, 0) > 0;
-    char *xml = is_written ? strdup((const char *)xmlBufferContent(buffer)) : NULL;
-    xmlBufferFree(buffer);
-    xmlFreeNode(root);
-    return xml;
+    return write_and_free(root,
+                          name && xmlAddChild(name, xmlNewTextLen(BAD_CAST service, (int)length)));
 }
 
 /* NULL if absent or empty. */
@@ -89,4 +97,56 @@ bool notice_read_routes(const char *xml, size_t length,
     xmlFreeNodeList(nodes);
     xmlFreeDoc(document);
     return is_read || error_set(error, "the answer is not well-formed XML in UTF-8");
+}
+
+bool notice_is_missing_route(const char *uri)
+{
+    return strncmp(uri, "http", 4) == 0 &&
+           strcmp(uri + 4 + (uri[4] == 's'), &NOTICE_MISSING_ROUTE[4]) == 0;
+}
+
+static bool is_request_element(const xmlNode *node, const char *name)
+{
+    return node && node->type == XML_ELEMENT_NODE && xmlStrEqual(node->name, BAD_CAST name) &&
+           node->ns && node->ns->href && notice_is_missing_route((const char *)node->ns->href);
+}
+
+char *notice_read_missing_route(const char *xml, size_t length, struct error *error)
+{
+    xmlDoc *document =
+        length > MAX_REQUEST_BYTES
+            ? NULL
+            : xmlReadMemory(xml, (int)length, NULL, NULL,
+                            XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING);
+    xmlNode *root = document && !document->intSubset ? xmlDocGetRootElement(document) : NULL;
+    xmlNode *name = is_request_element(root, "MissingRoute") ? xmlFirstElementChild(root) : NULL;
+    xmlChar *text = is_request_element(name, "SERVICE_NAME") ? xmlNodeGetContent(name) : NULL;
+    char *service = text && *text ? strdup((const char *)text) : NULL;
+    if (!service)
+        error_set(error, root
+                             ? "the request is no <MissingRoute> with a <SERVICE_NAME>"
+                             : "the request is not well-formed XML of at most 64 KiB, without DTD");
+    xmlFree(text);
+    xmlFreeDoc(document);
+    return service;
+}
+
+char *notice_write_route(const struct route_definition *route)
+{
+    const char *const attributes[][2] = {
+        {"name", route->name},
+        {"remote_service_name", route->service},
+        {"broker_instance", route->broker_instance},
+        {"lifetime", route->lifetime},
+        {"address", route->address},
+        {"mirror_address", route->mirror_address},
+    };
+    xmlNode *node = xmlNewNode(NULL, BAD_CAST "route");
+    bool is_whole = node;
+    for (size_t i = 0; is_whole && i < ARRAY_SIZE(attributes); i++) {
+        const char *value = attributes[i][1];
+        is_whole = !value || (fits_in_xml(value, strlen(value)) &&
+                              xmlNewProp(node, BAD_CAST attributes[i][0], BAD_CAST value));
+    }
+    return write_and_free(node, is_whole);
 }

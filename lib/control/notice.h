@@ -22,3 +22,12 @@ char *notice_write_missing_route(const char *service, size_t length);
 bool notice_read_routes(const char *xml, size_t length,
                         void (*take)(const struct route_definition *route, void *owner),
                         void *owner, struct error *error);
+
+/* Whether a message type is MissingRoute, whose URI may begin with http or https. */
+bool notice_is_missing_route(const char *uri);
+
+/* The service that a request asks about, for free(). */
+char *notice_read_missing_route(const char *xml, size_t length, struct error *error);
+
+/* One <route> of an answer, for free(). NULL if XML cannot hold a value, or memory runs out. */
+char *notice_write_route(const struct route_definition *route);
