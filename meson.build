@@ -9,6 +9,7 @@ add_project_arguments(
   '-Wconversion', '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2',
   language: 'c')
 
+curses = dependency('ncursesw', include_type: 'system')
 dpdk = dependency('libdpdk', version: '>=22.11', include_type: 'system')
 jansson = dependency('jansson', include_type: 'system')
 libevent = dependency('libevent', include_type: 'system')
@@ -35,6 +36,7 @@ subdir('lib/tds')
 subdir('lib/role')
 subdir('lib/import')
 subdir('lib/config')
+subdir('lib/explain')
 subdir('lib/relay')
 subdir('lib/passthrough')
 subdir('lib/worker')

@@ -56,12 +56,17 @@ int command_connections(const struct command *command, int argc, char **argv);
 int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
 int command_explain(const struct command *command, int argc, char **argv);
 int command_export(const struct command *command, int argc, char **argv);
+int command_forget(const struct command *command, int argc, char **argv); /* in routes.c */
+int command_hops(const struct command *command, int argc, char **argv);
 int command_import(const struct command *command, int argc, char **argv);
 int command_plan(const struct command *command, int argc, char **argv);
 int command_reload(const struct command *command, int argc, char **argv);
 int command_ping(const struct command *command, int argc, char **argv);
 int command_recv(const struct command *command, int argc, char **argv);
 int command_resolve(const struct command *command, int argc, char **argv);
+int command_routes(const struct command *command, int argc, char **argv);
 int command_send(const struct command *command, int argc, char **argv);
 int command_stats(const struct command *command, int argc, char **argv);
 int command_status(const struct command *command, int argc, char **argv);
+int command_top(const struct command *command, int argc, char **argv);
+int command_waiting(const struct command *command, int argc, char **argv);

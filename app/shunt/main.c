@@ -12,6 +12,8 @@ static const struct command commands[] = {
     {"connections", "List the live connections of a running shuntd", command_connections},
     {"explain", "Show where a message or connection would go, and why", command_explain},
     {"export", "Print route tables as T-SQL", command_export},
+    {"forget", "Have shuntd forget the routes that it has learned", command_forget},
+    {"hops", "List the next hops in use, their health and their roles", command_hops},
     {"import", "Read routes from T-SQL scripts, exports of sys.routes or a server", command_import},
     {"ping", "Measure the round trip to a service", command_ping},
     {"plan", "Write what moves a fleet of SQL Servers onto passthrough listeners", command_plan},
@@ -19,9 +21,12 @@ static const struct command commands[] = {
     {"reload", "Have shuntd read its configuration again", command_reload},
     {"reset", "Reset both ends of passthrough connections", command_reset},
     {"resolve", "Answer requests for missing routes by running a command", command_resolve},
+    {"routes", "List the routes of a running shuntd, and their use", command_routes},
     {"send", "Send each line of standard input as a message", command_send},
     {"stats", "Show the counters of a running shuntd", command_stats},
     {"status", "Show whether shuntd is forwarding", command_status},
+    {"top", "Watch rates, drops and next hops", command_top},
+    {"waiting", "List the messages that wait, by service and reason", command_waiting},
     {NULL, NULL, NULL},
 };
 

@@ -79,7 +79,7 @@ bool table_add(struct table *table, const json_t *row)
     return true;
 }
 
-void table_print(const struct table *table)
+void table_print(const struct table *table, FILE *out)
 {
     (void)fflush(table->stream);
     size_t column = 0;
@@ -88,9 +88,9 @@ void table_print(const struct table *table)
         int padding = table->widths[column] - width_of(cell);
         int before = table->columns[column].is_number ? padding : 0;
         if (table->columns[++column].title) {
-            printf("%*s%s%*s", before, "", cell, padding - before + GAP, "");
+            fprintf(out, "%*s%s%*s", before, "", cell, padding - before + GAP, "");
         } else {
-            printf("%*s%s\n", before, "", cell);
+            fprintf(out, "%*s%s\n", before, "", cell);
             column = 0;
         }
     }

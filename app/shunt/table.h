@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 /* A list of them ends with an empty one. */
 struct table_column {
@@ -23,5 +24,5 @@ void table_destroy(struct table *table);
  */
 bool table_add(struct table *table, const json_t *row);
 
-/* To standard output, under the titles. */
-void table_print(const struct table *table);
+/* The rows, under their titles. */
+void table_print(const struct table *table, FILE *out);

@@ -26,6 +26,7 @@ struct pool {
     uint32_t object_size;
     uint32_t available;
     uint32_t capacity;
+    char *first;
 };
 
 static inline void pool_init(struct pool *pool, struct arena *arena, size_t object_size,
@@ -36,6 +37,7 @@ static inline void pool_init(struct pool *pool, struct arena *arena, size_t obje
                           .object_size = (uint32_t)size,
                           .available = capacity,
                           .capacity = capacity};
+    pool->first = pool->untouched;
 }
 
 /* NULL when none is left. The object is not cleared. */

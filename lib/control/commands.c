@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "control/connections.h"
+#include "control/views.h"
 
 int64_t control_seconds(void)
 {
@@ -115,9 +116,15 @@ static void start_reload(void *context, struct control_client *client)
 
 const struct control_command control_commands[] = {
     {"connections", .run = connections_list},
+    {"explain", .run = view_explain},
+    {"forget", .run = view_forget},
+    {"hops", .run = view_hops},
+    {"mirrors", .run = view_mirrors},
     {"reload", .start = start_reload},
     {"reset", .run = connections_reset},
+    {"routes", .run = view_routes},
     {"stats", .run = run_stats},
     {"status", .run = run_status},
+    {"waiting", .run = view_waiting},
     {0},
 };

@@ -2,26 +2,9 @@
 
 #include <rte_cycles.h>
 
-#include "control/commands.h"
-#include "control/filter.h"
+#include "control/page.h"
 #include "passthrough/report.h"
-
-/* Between two pages the control core sees to its other work. */
-enum {
-    SLICES_PER_PAGE = 32,
-};
-
-/* One request's way through the kinds of connection, and for each through the workers. */
-struct walk {
-    struct forwarder *forwarder;
-    struct control_filter filter;
-    bool must_reset;
-    json_t *rows;
-    bool is_short_of_memory;
-    json_int_t kind;
-    json_int_t worker;
-    json_int_t next; /* where the kind goes on within the worker; zero at first */
-};
+#include "relay/report.h"
 
 static json_t *endpoint_json(const struct ip_endpoint *endpoint)
 {
@@ -54,73 +37,70 @@ static void turn_flow_page(struct worker *worker, void *page)
     passthrough_turn_page(&worker->passthrough, page);
 }
 
-static bool take_flows(struct walk *walk)
+static bool turn_flows(struct page *page, bool must_reset)
 {
-    struct passthrough_page page = {.filter = walk->filter.wanted,
-                                    .must_reset = walk->must_reset,
-                                    .next = (uint32_t)walk->next};
-    forwarder_call_one(walk->forwarder, (unsigned)walk->worker, turn_flow_page, &page);
-    for (unsigned i = 0; i < page.row_count; i++)
-        walk->is_short_of_memory |=
-            json_array_append_new(walk->rows, describe_flow(&page.rows[i])) != 0;
-    walk->next = page.next;
-    return page.is_last;
+    struct passthrough_page slice = {
+        .filter = page->filter.wanted, .must_reset = must_reset, .next = (uint32_t)page->next};
+    page_call(page, turn_flow_page, &slice);
+    for (unsigned i = 0; i < slice.row_count; i++)
+        page_add(page, describe_flow(&slice.rows[i]));
+    page->next = slice.next;
+    return slice.is_last;
 }
 
-/* Each adds the rows of one bounded slice of a worker, and returns whether that was its last. */
-static bool (*const kinds[])(struct walk *walk) = {take_flows};
-
-static bool has_ended(const struct walk *walk)
+static bool take_flows(struct page *page)
 {
-    return walk->kind == (json_int_t)ARRAY_SIZE(kinds);
+    return turn_flows(page, false);
 }
 
-static void take_slice(struct walk *walk)
+static bool reset_flows(struct page *page)
 {
-    if (!kinds[walk->kind](walk))
-        return;
-    walk->next = 0;
-    walk->worker = (walk->worker + 1) % forwarder_worker_count(walk->forwarder);
-    walk->kind += walk->worker == 0;
+    return turn_flows(page, !json_is_true(json_object_get(page->request, "dry_run")));
 }
 
-#define CURSOR_FORMAT "{sI sI sI sI}"
-
-static json_t *make_page(const struct control_state *state, const json_t *request, bool must_reset,
-                         struct error *error)
+static json_t *describe_sender(const struct sender_row *row)
 {
-    struct walk walk = {.forwarder = state->forwarder, .must_reset = must_reset};
-    json_int_t began = (json_int_t)forwarder_now_ms();
-    json_t *cursor = json_object_get(request, "cursor");
-    if (!control_filter_read(&walk.filter, request, error))
-        return NULL;
-    if (cursor && (json_unpack(cursor, CURSOR_FORMAT, "kind", &walk.kind, "worker", &walk.worker,
-                               "next", &walk.next, "began", &began) != 0 ||
-                   (size_t)walk.kind >= ARRAY_SIZE(kinds) ||
-                   (size_t)walk.worker >= forwarder_worker_count(walk.forwarder))) {
-        error_set(error, "the cursor is not one that this daemon gave");
-        return NULL;
-    }
-    walk.filter.wanted.begun_by_ms = (uint64_t)began;
-    walk.rows = json_array();
-    for (int slice = 0; slice < SLICES_PER_PAGE && !has_ended(&walk); slice++)
-        take_slice(&walk);
-    if (walk.is_short_of_memory) {
-        json_decref(walk.rows);
-        return NULL;
-    }
-    return json_pack("{so so}", "rows", walk.rows, "cursor",
-                     has_ended(&walk) ? json_null()
-                                      : json_pack(CURSOR_FORMAT, "kind", walk.kind, "worker",
-                                                  walk.worker, "next", walk.next, "began", began));
+    /* clang-format off */
+    return json_pack("{ss ss so so ss? sI sI sI}",
+        "kind", "endpoint",
+        "state", row->state,
+        "client", endpoint_json(&row->client),
+        "listener", endpoint_json(&row->endpoint),
+        "database", row->database ? row->database->name : NULL,
+        "parked_messages", (json_int_t)row->parked_messages,
+        "age_seconds", (json_int_t)row->age_seconds,
+        "idle_seconds", (json_int_t)row->idle_seconds);
+    /* clang-format on */
+}
+
+static void report_senders(struct worker *worker, void *slice)
+{
+    relay_report_senders(&worker->relay, slice);
+}
+
+/* A sender has no route or hop of its own, so a filter by either leaves it out. */
+static bool take_senders(struct page *page)
+{
+    const struct connection_filter *filter = &page->filter.wanted;
+    if (!control_config(page->state)->has_endpoint || filter->route || filter->hop)
+        return true;
+    struct sender_slice slice = {.walk.next = (uint32_t)page->next};
+    page_call(page, report_senders, &slice);
+    for (const struct sender_row *row = slice.rows; row < slice.rows + slice.row_count; row++)
+        if (connection_filter_has_ends(filter, &row->client, &row->endpoint))
+            page_add(page, describe_sender(row));
+    page->next = slice.walk.next;
+    return slice.walk.has_ended;
 }
 
 json_t *connections_list(void *context, const json_t *request, struct error *error)
 {
-    return make_page(context, request, false, error);
+    static const struct page_source sources[] = {{take_flows, true}, {take_senders, true}, {0}};
+    return page_make(context, request, sources, error);
 }
 
 json_t *connections_reset(void *context, const json_t *request, struct error *error)
 {
-    return make_page(context, request, !json_is_true(json_object_get(request, "dry_run")), error);
+    static const struct page_source sources[] = {{reset_flows, true}, {0}};
+    return page_make(context, request, sources, error);
 }

@@ -1,7 +1,6 @@
 /*
- * The commands "connections" and "reset". A request holds a filter (control/filter.h) and gets one
- * page, {"rows": [...], "cursor": ...}. While the cursor is not null, the same request with that
- * "cursor" gets the next. Their context is a `struct control_state`. Control thread.
+ * The commands "connections" and "reset", which answer in pages (control/page.h). Their context is
+ * a `struct control_state`. Control thread.
  */
 #pragma once
 

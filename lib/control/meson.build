@@ -8,7 +8,7 @@ notice = declare_dependency(
   link_with: static_library('notice', 'notice.c', dependencies: [route, libxml2, unistring]),
   dependencies: route)
 
-control_needs = [control_client, notice, tds, worker, libevent, threads, xxhash]
+control_needs = [control_client, explain, notice, tds, worker, libevent, threads, xxhash]
 control = declare_dependency(
   link_with: static_library('control',
     files(
@@ -21,6 +21,7 @@ control = declare_dependency(
       'inquiries.c',
       'learned.c',
       'mirrors.c',
+      'page.c',
       'peers.c',
       'reload.c',
       'resolver.c',
@@ -28,6 +29,10 @@ control = declare_dependency(
       'socket.c',
       'sql_probe.c',
       'sql_servers.c',
+      'view_explain.c',
+      'view_hops.c',
+      'view_routes.c',
+      'view_waiting.c',
     ),
     dependencies: control_needs),
   dependencies: control_needs)

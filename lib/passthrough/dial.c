@@ -318,6 +318,9 @@ static void open_flow(struct dial *dial)
     flow_set_state(dial->flow, FLOW_OPEN);
     pass->counts[COUNT_FLOWS_OPEN]++;
     pass->counts[COUNT_FLOWS_OPENED]++;
+    record_of(dial)->way->open_flows++;
+    if (record_of(dial)->way->route_count)
+        ++*record_of(dial)->way->route_count;
     dial_free(dial);
 }
 

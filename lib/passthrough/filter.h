@@ -12,3 +12,19 @@ struct connection_filter {
     uint16_t client_port;
     uint64_t begun_by_ms; /* by the workers' clock; spares a reset client's next connection */
 };
+
+static inline bool connection_filter_has_port(uint16_t wanted, uint16_t port)
+{
+    return wanted == 0 || wanted == port;
+}
+
+static inline bool connection_filter_has_ends(const struct connection_filter *filter,
+                                              const struct ip_endpoint *client,
+                                              const struct ip_endpoint *dialled)
+{
+    const struct ip_endpoint *listener = filter->listener;
+    return (!filter->client || ip_prefix_contains(filter->client, &client->address)) &&
+           connection_filter_has_port(filter->client_port, client->port) &&
+           (!listener || (ip_equal(&listener->address, &dialled->address) &&
+                          connection_filter_has_port(listener->port, dialled->port)));
+}

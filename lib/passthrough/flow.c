@@ -107,6 +107,7 @@ void flow_end(struct passthrough *pass, struct flow *flow, enum counter ending)
     struct flow_record *record = flow_record(pass, flow);
     if (record->was_open) {
         pass->counts[COUNT_FLOWS_OPEN]--;
+        record->way->open_flows--;
         pass->counts[COUNT_FLOWS_RESTING]++;
     } else {
         dial_free(record->dial);

@@ -89,7 +89,9 @@ struct passthrough_member {
 /* A next hop of the configuration, with the addresses that it has and how they have done. */
 struct target {
     struct passthrough_member member;
+    uint64_t hop_hash;
     char host[ROUTE_MAX_HOST + 1];
+    uint16_t port;
     bool is_named;
     bool is_configured;
     unsigned address_count;
@@ -106,6 +108,8 @@ struct target {
 struct way {
     struct passthrough_member member;
     uint32_t flow_count;
+    uint32_t open_flows;
+    _Atomic uint64_t *route_count; /* NULL once the route no longer leads this way */
     bool follows_role;
     uint64_t drained_at;    /* zero while the next hop serves the listener */
     uint64_t deposed_stamp; /* flows that began before it are to be reset */

@@ -7,6 +7,7 @@ passthrough = declare_dependency(
       'packet.c',
       'passthrough.c',
       'report.c',
+      'report_hops.c',
       'source.c',
       'sweep.c',
       'target.c',

@@ -61,6 +61,7 @@ struct passthrough {
     struct passthrough_settings with;
     uint64_t *counts;
     const struct config *config;
+    _Atomic uint64_t *route_counts; /* by route index; the owner sets it along with `config` */
     struct route_context route_context;
     bool is_stopping;
 

@@ -87,11 +87,6 @@ void report_end(const struct passthrough *pass, const struct flow *flow)
               text_escape_string(row.route).text);
 }
 
-static bool is_port(uint16_t wanted, uint16_t network_order)
-{
-    return wanted == 0 || wanted == ntohs(network_order);
-}
-
 static bool matches_way(const struct connection_filter *filter, const struct way *way)
 {
     if (!way)
@@ -99,7 +94,7 @@ static bool matches_way(const struct connection_filter *filter, const struct way
     const struct flow_key *server = &way->member.entry.key;
     const struct route_address *hop = filter->hop;
     return (!filter->route || strcasecmp(filter->route, way->route) == 0) &&
-           (!hop || (is_port(hop->endpoint.port, server->remote_port) &&
+           (!hop || (connection_filter_has_port(hop->endpoint.port, ntohs(server->remote_port)) &&
                      (ip_equal(&hop->endpoint.address, &server->remote) ||
                       strcmp(hop->host, way->host) == 0)));
 }
@@ -108,12 +103,10 @@ static bool matches(const struct connection_filter *filter, const struct flow *f
                     const struct flow_record *record)
 {
     const struct flow_key *key = &flow->sides[CLIENT].entry.key;
-    const struct ip_endpoint *listener = filter->listener;
+    struct ip_endpoint client = flow_remote(key);
+    struct ip_endpoint listener = flow_local(key);
     return record->stamp >> STAMP_SHIFT <= filter->begun_by_ms &&
-           (!filter->client || ip_prefix_contains(filter->client, &key->remote)) &&
-           is_port(filter->client_port, key->remote_port) &&
-           (!listener || (ip_equal(&listener->address, &key->local) &&
-                          is_port(listener->port, key->local_port))) &&
+           connection_filter_has_ends(filter, &client, &listener) &&
            matches_way(filter, record->way);
 }
 

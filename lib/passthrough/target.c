@@ -35,6 +35,8 @@ struct target *target_of(struct passthrough *pass, const struct route_address *h
     if (target || !(target = set_add(&pass->targets, &key)))
         return target;
     snprintf(target->host, sizeof target->host, "%s", hop->host);
+    target->hop_hash = hop->hash;
+    target->port = hop->endpoint.port;
     target->is_named = ip_is_none(&hop->endpoint.address);
     target->addresses[0] = hop->endpoint.address;
     target->address_count = !target->is_named;

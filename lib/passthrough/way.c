@@ -1,11 +1,12 @@
 /* What flows remember of their listener, route and next hop, and whether that still holds. */
 #include "passthrough/internal.h"
 
-static void describe(struct way *way, const struct config_listener *listener,
-                     const struct route_choice *choice, const struct route *route,
-                     const struct route_address *hop)
+static void describe(struct passthrough *pass, struct way *way,
+                     const struct config_listener *listener, const struct route_choice *choice,
+                     const struct route *route, const struct route_address *hop)
 {
     way->drained_at = 0;
+    way->route_count = &pass->route_counts[route->index];
     way->follows_role = choice->follows_role;
     way->expires = route->expires;
     way->hop_hash = hop->hash;
@@ -37,7 +38,7 @@ struct way *way_join(struct passthrough *pass, const struct config_listener *lis
     struct way *way = set_find(&pass->ways, &key) ?: set_add(&pass->ways, &key);
     if (!way)
         return NULL;
-    describe(way, listener, choice, route_to(choice, hop), hop);
+    describe(pass, way, listener, choice, route_to(choice, hop), hop);
     way->flow_count++;
     return way;
 }
@@ -70,12 +71,13 @@ void way_judge(struct passthrough *pass, struct way *way)
             const struct route_address *hop =
                 leads_to(pass, way, route->address) ? route->address : route->mirror_address;
             if (leads_to(pass, way, hop)) {
-                describe(way, listener, &choice, route, hop);
+                describe(pass, way, listener, &choice, route, hop);
                 return;
             }
         }
     }
     way->expires = ROUTE_NEVER_EXPIRES;
+    way->route_count = NULL;
     if (way->drained_at == 0)
         way->drained_at = pass_now(pass) + (uint64_t)config->passthrough.drain_seconds * MS_PER_S;
 }

@@ -14,6 +14,8 @@ relay = declare_dependency(
       'pause.c',
       'policy.c',
       'relay.c',
+      'report.c',
       'sender.c',
+      'survey.c',
     ),
     dependencies: [frame, role, route, stream, xxhash]))

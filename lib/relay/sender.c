@@ -257,7 +257,7 @@ static struct tcp_conn *allocate(struct tcp_stack *stack)
                     "refused a connection: max_connections is reached");
         return NULL;
     }
-    *sender = (struct sender){.watch_timer.expire = watch};
+    *sender = (struct sender){.watch_timer.expire = watch, .began_at = relay_now(relay)};
     list_append(&relay->senders, &sender->link);
     return &sender->conn;
 }

@@ -21,6 +21,7 @@ struct sender {
     struct timer pause_timer;
     struct timer watch_timer;
     struct list link;
+    uint64_t began_at;
 };
 
 static inline struct relay *sender_relay(const struct sender *sender)

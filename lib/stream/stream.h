@@ -98,6 +98,12 @@ bool stream_peer_may_be_database(const struct tcp_conn *conn, const char *name);
 
 bool stream_write_secure(struct tls_session *session, const void *bytes, uint32_t length);
 
+/* The plain text that was written and not released. */
+static inline struct byte_queue *stream_written(struct tcp_conn *conn)
+{
+    return conn->session ? &conn->session->written : &conn->send_queue;
+}
+
 /* These are as their tcp_ namesakes. */
 
 static inline bool stream_write(struct tcp_conn *conn, const void *bytes, uint32_t length)

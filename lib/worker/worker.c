@@ -201,6 +201,7 @@ struct worker *worker_create(struct arena *arena, const struct host *host, unsig
     rte_ring_init(events, "events", EVENT_SLOTS, RING_F_SP_ENQ | RING_F_SC_DEQ);
     worker->events = events;
     passthrough_set_date(&worker->passthrough, time(NULL));
+    worker->passthrough.route_counts = route_counts_of(routing->counts, index);
     passthrough_configure(&worker->passthrough, routing->config);
     return worker;
 }
@@ -210,6 +211,7 @@ void worker_set_routing(struct worker *worker, const struct routing *routing,
 {
     struct relay_policy policy = relay_policy_of(routing, worker->net.worker);
     worker->tls.context = routing->config->endpoint.tls;
+    worker->passthrough.route_counts = policy.route_counts;
     if (change == ROUTING_RELOADED)
         passthrough_configure(&worker->passthrough, routing->config);
     if (!worker->has_relay)

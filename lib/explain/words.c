@@ -1,10 +1,8 @@
-#include "explain_words.h"
-
-#include <stdio.h>
-
+/* Puts a routing decision into words. */
 #include "base/compiler.h"
 #include "base/text.h"
 #include "base/timestamp.h"
+#include "explain/internal.h"
 #include "route/trace.h"
 
 enum {
@@ -14,6 +12,7 @@ enum {
 
 /* What the trace has reported about the table at hand. */
 struct account {
+    FILE *out;
     const struct router *router;
     bool has_begun;
     size_t counts[VERDICT_COUNT];
@@ -60,38 +59,43 @@ static const char *const reason_words[] = {
     [ROUTE_EXPIRED] = "its time to live has run out",
 };
 
-static void print_route(const struct router *router, const struct route *route)
+static void print_route(FILE *out, const struct router *router, const struct route *route)
 {
-    printf("    \"%s\" (%s:%u): ", text_escape_string(route->name).text,
-           router_source(router, route), route->line);
-    if (route->service)
-        printf("\"%s\"", text_escape(route->service, route->service_length).text);
+    fprintf(out, "    \"%s\" ", text_escape_string(route->name).text);
+    if (route->is_learned)
+        fputs("(learned): ", out);
     else
-        printf("any service");
+        fprintf(out, "(%s:%u): ", text_escape_string(router_source(router, route)).text,
+                route->line);
+    if (route->service)
+        fprintf(out, "\"%s\"", text_escape(route->service, route->service_length).text);
+    else
+        fprintf(out, "any service");
     if (!guid_is_none(&route->broker_instance))
-        printf(" at %s", guid_format(&route->broker_instance).text);
+        fprintf(out, " at %s", guid_format(&route->broker_instance).text);
 
     if (route->kind == ROUTE_NETWORK)
-        printf(" -> %s", route_address_format(route->address).text);
+        fprintf(out, " -> %s", route_address_format(route->address).text);
     else
-        printf(" -> %s", route->kind == ROUTE_LOCAL ? "LOCAL" : "TRANSPORT");
+        fprintf(out, " -> %s", route->kind == ROUTE_LOCAL ? "LOCAL" : "TRANSPORT");
     if (route->mirror_address)
-        printf(", mirror %s", route_address_format(route->mirror_address).text);
+        fprintf(out, ", mirror %s", route_address_format(route->mirror_address).text);
     if (route->expires != ROUTE_NEVER_EXPIRES)
-        printf(", until %s", timestamp_format(route->expires).text);
-    putchar('\n');
+        fprintf(out, ", until %s", timestamp_format(route->expires).text);
+    fputc('\n', out);
 }
 
 static void print_routes(struct account *account)
 {
+    FILE *out = account->out;
     for (int verdict = 0; verdict < VERDICT_COUNT; verdict++) {
         size_t count = account->counts[verdict];
         if (count > 0)
-            printf("  %s:\n", verdict_words[verdict]);
+            fprintf(out, "  %s:\n", verdict_words[verdict]);
         for (size_t i = 0; i < MIN(count, MAX_LISTED); i++)
-            print_route(account->router, account->routes[verdict][i]);
+            print_route(out, account->router, account->routes[verdict][i]);
         if (count > MAX_LISTED)
-            printf("    and %zu more\n", count - MAX_LISTED);
+            fprintf(out, "    and %zu more\n", count - MAX_LISTED);
         account->counts[verdict] = 0;
     }
 }
@@ -99,12 +103,14 @@ static void print_routes(struct account *account)
 static void on_matched(void *owner, const struct route_database *table, uint8_t step)
 {
     struct account *account = owner;
+    FILE *out = account->out;
     print_routes(account);
     if (account->has_begun)
-        puts("That is this instance's own endpoint, so it is routed again, as from outside.");
+        fputs("That is this instance's own endpoint, so it is routed again, as from outside.\n",
+              out);
     account->has_begun = true;
-    printf("In the table of \"%s\", step %u: %s.\n", text_escape_string(table->name).text, step,
-           step_words[step]);
+    fprintf(out, "In the table of \"%s\", step %u: %s.\n", text_escape_string(table->name).text,
+            step, step_words[step]);
 }
 
 /* Keeps the first few in the order of the file. */
@@ -124,66 +130,63 @@ static void on_judged(void *owner, const struct route *route, enum route_verdict
         listed[count] = route;
 }
 
-static void print_message(const struct route_query *query)
+static void print_message(FILE *out, const struct route_query *query)
 {
-    printf("A %s for \"%s\"", query->from_target ? "reply" : "message",
-           text_escape(query->service, query->service_length).text);
+    fprintf(out, "A %s for \"%s\"", query->from_target ? "reply" : "message",
+            text_escape(query->service, query->service_length).text);
     if (!guid_is_none(query->broker_instance))
-        printf(" at broker instance %s", guid_format(query->broker_instance).text);
+        fprintf(out, " at broker instance %s", guid_format(query->broker_instance).text);
     if (query->origin)
-        printf(", from database \"%s\".\n", text_escape_string(query->origin->name).text);
+        fprintf(out, ", from database \"%s\".\n", text_escape_string(query->origin->name).text);
     else
-        puts(", from outside.");
+        fputs(", from outside.\n", out);
 }
 
-static void print_destination(const struct route_decision *decision)
+static void print_destination(FILE *out, const struct route_decision *decision)
 {
     struct route_transport_address room;
     const struct route_address *address = route_decision_address(decision, &room);
     if (decision->database)
-        printf("database \"%s\" at ", text_escape_string(decision->database->name).text);
-    printf("%s", address ? route_address_format(address).text : "an address that no route gives");
+        fprintf(out, "database \"%s\" at ", text_escape_string(decision->database->name).text);
+    fprintf(out, "%s",
+            address ? route_address_format(address).text : "an address that no route gives");
     if (decision->mirror_address)
-        printf(" or %s, whichever is principal",
-               route_address_format(decision->mirror_address).text);
+        fprintf(out, " or %s, whichever is principal",
+                route_address_format(decision->mirror_address).text);
 }
 
-static void print_result(const struct route_query *query, const struct route_decision *decision)
+static void print_result(FILE *out, const struct route_query *query,
+                         const struct route_decision *decision)
 {
-    printf("Result: %s", route_outcome_name(decision->outcome));
+    fprintf(out, "Result: %s", route_outcome_name(decision->outcome));
     if (decision->reason) {
-        printf(" (%s): %s.\n", route_reason_name(decision->reason), reason_words[decision->reason]);
+        fprintf(out, " (%s): %s.\n", route_reason_name(decision->reason),
+                reason_words[decision->reason]);
         if (decision->outcome == ROUTE_DELAY)
-            puts("It comes from a database, so it may wait for a route. That is no error.");
+            fputs("It comes from a database, so it may wait for a route. That is no error.\n", out);
         return;
     }
-    printf(decision->outcome == ROUTE_ASK ? " for a route; the request goes to " : " to ");
-    print_destination(decision);
-    puts(".");
+    fprintf(out, decision->outcome == ROUTE_ASK ? " for a route; the request goes to " : " to ");
+    print_destination(out, decision);
+    fputs(".\n", out);
     if (decision->broker_instance && guid_is_none(query->broker_instance))
-        printf("Broker instance %s is written into the message.\n",
-               guid_format(decision->broker_instance).text);
+        fprintf(out, "Broker instance %s is written into the message.\n",
+                guid_format(decision->broker_instance).text);
 }
 
-void explain_routes(const struct router *router, const struct route_context *context,
-                    const struct route_query *query, struct route_decision *decision)
+void explain_routes(FILE *out, const struct explain_scene *scene, const struct route_query *query,
+                    struct route_decision *decision)
 {
-    struct account account = {.router = router};
+    struct account account = {.out = out, .router = scene->config->router};
     struct route_trace trace = {on_matched, on_judged, &account};
-    route_trace(router, context, query, &trace, decision);
+    route_trace(account.router, &scene->context, query, &trace, decision);
     print_routes(&account);
 }
 
-void explain_in_words(const struct router *router, const struct route_context *context,
-                      const struct route_query *query)
+void explain_in_words(FILE *out, const struct explain_scene *scene, const struct route_query *query,
+                      struct route_decision *decision)
 {
-    struct route_decision decision;
-    print_message(query);
-    explain_routes(router, context, query, &decision);
-    print_result(query, &decision);
-}
-
-json_t *explain_address_json(const struct route_address *address)
-{
-    return address ? json_string(route_address_format(address).text) : json_null();
+    print_message(out, query);
+    explain_routes(out, scene, query, decision);
+    print_result(out, query, decision);
 }
