@@ -1,7 +1,5 @@
 #include "relay/report.h"
 
-#include <rte_cycles.h>
-
 #include "relay/sender.h"
 
 static const char *sender_state(const struct sender *sender)
@@ -21,8 +19,8 @@ static struct sender_row describe_sender(const struct sender *sender, uint64_t n
         .endpoint = flow_local(&sender->conn.flow.key),
         .database = sender->database,
         .parked_messages = message_notes_count(&sender->parked.notes),
-        .age_seconds = (uint32_t)((now - sender->began_at) / MS_PER_S),
-        .idle_seconds = (uint32_t)((now - MAX(sender->conn.heard_at, sender->began_at)) / MS_PER_S),
+        .age_seconds = (uint32_t)((now - sender->began_at) / 1000),
+        .idle_seconds = (uint32_t)((now - MAX(sender->conn.heard_at, sender->began_at)) / 1000),
     };
 }
 
