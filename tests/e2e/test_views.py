@@ -203,7 +203,7 @@ def test_senders_and_flows_are_listed_with_their_routes_and_hops(lab):
         routes=[route("Orders", lab.url(4022), name="ToOrders"), route("Dead", lab.url(9))],
         databases=[APP], megabytes=1024, workers=2, start=False)
     sql = lab.enter_context(closing(SqlServer(lab.directory, daemon.host)))
-    passthrough.edit_file(daemon, "</shunt>", sql.element(lab.url(4022), user="other") + "</shunt>")
+    daemon.rewrite("</shunt>", sql.element(lab.url(4022), user="other") + "</shunt>")
     daemon.start()
     senders = [lab.sender(daemon, greeting=hello("" if n else "App")) for n in range(300)]
     flows = [passthrough.connect(lab, server) for _ in range(3)]
@@ -216,7 +216,7 @@ def test_senders_and_flows_are_listed_with_their_routes_and_hops(lab):
     assert len(show(daemon, "connections", "--client", clients[5])) == 1
     assert len(show(daemon, "connections", "--route", "ToOrders")) == 3
 
-    passthrough.edit(daemon, '<route name="ToOrders"', route("New", "LOCAL") + '<route name="ToOrders"')
+    daemon.reload('<route name="ToOrders"', route("New", "LOCAL") + '<route name="ToOrders"')
     flows.append(passthrough.connect(lab, server))
     expect(daemon, "routes --route ToOrders", "taken", [(4,)])
     passthrough.begin_dial(lab, address=("192.0.2.12", 4022))
