@@ -49,6 +49,23 @@ struct inquiry {
     char service[FRAME_MAX_NAME + 1];
 };
 
+static uint64_t key_of_service(const struct inquiries *inquiries, const char *database,
+                               const char *service, size_t service_length)
+{
+    return XXH3_64bits_withSeed(service, service_length,
+                                XXH3_64bits_withSeed(database, strlen(database), inquiries->seed));
+}
+
+/* As if the route had expired: the next message waits for a new answer, even during the rest. */
+static void on_forgotten(void *listener, const char *database, const char *service)
+{
+    struct inquiries *inquiries = listener;
+    struct inquiry *inquiry = key_table_find(
+        &inquiries->by_service, key_of_service(inquiries, database, service, strlen(service)));
+    if (inquiry && inquiry->routes_expire != 0)
+        inquiry->routes_expire = time(NULL);
+}
+
 void inquiries_init(struct inquiries *inquiries, struct arena *arena, struct learned *learned,
                     struct channels *channels, struct timer_wheel *timers)
 {
@@ -61,6 +78,8 @@ void inquiries_init(struct inquiries *inquiries, struct arena *arena, struct lea
     key_table_init(&inquiries->by_conversation, arena, MAX_OPEN);
     key_table_init(&inquiries->advisers, arena, MAX_OPEN);
     list_init(&inquiries->ended);
+    learned->on_forgotten = on_forgotten;
+    learned->listener = inquiries;
 }
 
 static void complain(struct inquiry *inquiry, const char *cause)
@@ -312,9 +331,7 @@ static void open_inquiry(struct inquiry *inquiry)
 void inquiries_take_request(struct inquiries *inquiries, const struct relay_request *request)
 {
     const char *database = request->table->name;
-    uint64_t key =
-        XXH3_64bits_withSeed(request->service, request->service_length,
-                             XXH3_64bits_withSeed(database, strlen(database), inquiries->seed));
+    uint64_t key = key_of_service(inquiries, database, request->service, request->service_length);
     struct inquiry *inquiry = key_table_find(&inquiries->by_service, key);
     if (inquiry && !inquiry->adviser && inquiry->routes_expire != 0 &&
         time(NULL) >= inquiry->routes_expire) {
@@ -362,6 +379,8 @@ void inquiries_publish(struct inquiries *inquiries)
 
 void inquiries_finish(struct inquiries *inquiries)
 {
+    if (inquiries->learned)
+        inquiries->learned->on_forgotten = NULL;
     LIST_EACH (link, &inquiries->by_service.entries)
         free_inquiry(KEY_OWNER(link, struct inquiry));
     LIST_EACH (link, &inquiries->advisers.entries)

@@ -34,12 +34,19 @@ static void set_count(struct learned *learned, size_t count)
     forwarder_own_counts(learned->forwarder)[COUNT_ROUTES_LEARNED] = learned->count = count;
 }
 
-static void forget(struct learned *learned, struct learned_route *route)
+static void discard(struct learned *learned, struct learned_route *route)
 {
     list_remove(&route->link);
     free(route);
     set_count(learned, learned->count - 1);
     learned->has_lost = true;
+}
+
+static void forget(struct learned *learned, struct learned_route *route)
+{
+    if (learned->on_forgotten)
+        learned->on_forgotten(learned->listener, route->database, route->definition.service);
+    discard(learned, route);
 }
 
 size_t learned_forget(struct learned *learned, const char *service)
@@ -148,7 +155,7 @@ bool learned_add(struct learned *learned, const char *database,
     route->answer = learned->answer;
     LIST_EACH (link, &learned->routes)
         if (supersedes(route, route_of(link)))
-            forget(learned, route_of(link));
+            discard(learned, route_of(link));
     if (learned->count == LEARNED_MAX_ROUTES)
         forget(learned, route_of(learned->routes.next));
     list_append(&learned->routes, &route->link);

@@ -15,6 +15,9 @@ struct learned {
     uint64_t answer; /* names the one being read, since a route replaces only those of others */
     bool has_gained;
     bool has_lost;
+    /* Hears of each route that goes without being replaced. */
+    void (*on_forgotten)(void *listener, const char *database, const char *service);
+    void *listener;
     struct router *overlay; /* the one that the workers have */
     struct router *retired; /* the one before it, until requests can no longer point into it */
 };
