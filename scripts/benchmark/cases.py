@@ -5,33 +5,51 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Goal:
-    """`rig` should reach `ratio` times the best of `peers`."""
-    rig: str
-    peers: tuple[str, ...]
+    """`rig` should reach `ratio` times the best of `rivals`: peers, or itself in another case."""
+    rivals: tuple[str, ...]
     ratio: float
+    rig: str = "shunt"
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What `count` more of a thing add to shuntd's memory under the load of the case `base`."""
+    thing: str
+    count: int
+    base: str
+    goal: int  # bytes for each
+
+    @property
+    def key(self) -> str:
+        return f"bytes_per_{self.thing}"
+
+
+ALL_RIGS = "shunt", "shunt_memif", "shunt_af_xdp", "haproxy", "haproxy_in_turns", "nats"
+OWN_RIGS = ALL_RIGS[:2]
 
 
 @dataclass(frozen=True)
 class Case:
     load: str  # options of shunt-gen
-    goals: tuple[Goal, ...]
-    rigs: tuple[str, ...] = ("shunt", "shunt_memif", "shunt_af_xdp", "haproxy",
-                             "haproxy_in_turns", "nats")
-    splice: bool = True  # whichever makes HAProxy faster
+    goals: tuple[Goal, ...] = ()
+    rigs: tuple[str, ...] = ALL_RIGS
+    footprint: Footprint | None = None
+    tls: bool = False
+    splice: bool = False  # whichever makes HAProxy faster
     unit: str = "msg"
 
 
+SINGLE = "--body 256 --per-write 1"
+BATCHED = "--body 256 --per-write 64 --connections 16"
+
 CASES = {
-    "single": Case("--body 256 --per-write 1 --connections 64", splice=False,
-                   goals=(Goal("shunt", ("haproxy", "nats"), 40),
-                          Goal("shunt_memif", ("haproxy", "nats"), 10))),
-    "batched": Case("--body 256 --per-write 64 --connections 16",
-                    goals=(Goal("shunt", ("haproxy",), 2), Goal("shunt", ("nats",), 10))),
-    "large": Case("--body 4096 --per-write 16 --connections 16",
-                  goals=(Goal("shunt", ("haproxy",), 3),)),
-    "passthrough": Case("--flows 1000", unit="packets",
-                        rigs=("shunt", "shunt_memif", "nftables", "testpmd"),
-                        goals=(Goal("shunt", ("nftables",), 40), Goal("shunt", ("testpmd",), 0.5))),
-    "passthrough-1m": Case("--flows 1000000", unit="packets", rigs=("shunt", "shunt_memif"),
-                           goals=()),
+    "single": Case(f"{SINGLE} --connections 64",
+                   (Goal(("haproxy", "nats"), 40), Goal(("haproxy", "nats"), 10, "shunt_memif"))),
+    "batched": Case(BATCHED, (Goal(("haproxy",), 2), Goal(("nats",), 10)), splice=True),
+    "large": Case("--body 4096 --per-write 16 --connections 16", (Goal(("haproxy",), 3),),
+                  splice=True),
+    "passthrough": Case("--flows 1000", (Goal(("nftables",), 40), Goal(("testpmd",), 0.5)),
+                        (*OWN_RIGS, "nftables", "testpmd"), unit="packets"),
+    "passthrough-1m": Case("--flows 1000000", (Goal(("passthrough",), 0.5),), OWN_RIGS,
+                           Footprint("flow", 999_000, "passthrough", 256), unit="packets"),
 }

@@ -2,17 +2,18 @@
 
 import random
 import statistics
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from typing import Callable
+from typing import Callable, Iterator
 
 from harness.frames import Message
 from harness.lab import Lab, route
 from harness.partners import partner
 from harness.passthrough import accept, connect, listen, listener, shuntd, was_reset
 from harness.sql_server import SqlServer
+
+from .measurement import Effort, Row, measurement
 
 INSTANCE = "aaaaaaaa-5c1d-4e08-b7f3-19d2c6a04e51"
 INTERVAL = 0.25
@@ -96,20 +97,25 @@ def reload_pause(lab: Lab, size: int) -> list[float]:
     return times
 
 
-CASES: dict[str, Callable[[Lab], list[float]]] = {
-    "peers-announced": lambda lab: peers(lab, False, True),
-    "peers-silent-announced": lambda lab: peers(lab, True, True),
-    "peers-probed": lambda lab: peers(lab, False, False),
-    "peers-silent-probed": lambda lab: peers(lab, True, False),
-    "sql-planned": lambda lab: sql_servers(lab, False),
-    "sql-silent": lambda lab: sql_servers(lab, True),
-    "reload-128": lambda lab: reload_pause(lab, 128),
-    "reload-4096": lambda lab: reload_pause(lab, 4096),
-}
+def timed(label: str, experiment: Callable[[Lab], list[float]]) -> Row:
+    with Lab() as lab:
+        times = experiment(lab)
+    return label, {"Median, ms": 1000 * statistics.median(times), "Worst, ms": 1000 * max(times)}
 
-if __name__ == "__main__":
-    for name in sys.argv[1:] or CASES:
-        with Lab() as fresh:
-            milliseconds = [1000 * seconds for seconds in CASES[name](fresh)]
-        print(f"{name:24} median {statistics.median(milliseconds):4.0f} ms, "
-              f"worst {max(milliseconds):4.0f} ms", flush=True)
+
+@measurement("failover")
+def failover(_: Effort) -> Iterator[Row]:
+    """the time until traffic reaches a new principal"""
+    fates = {False: "steps down", True: "falls silent"}
+    for announce, news in (True, "an unasked `ROLE`"), (False, "a probe"):
+        for is_silent, fate in fates.items():
+            yield timed(f"A peer {fate}; {news} tells", lambda lab: peers(lab, is_silent, announce))
+    for is_silent, fate in fates.items():
+        yield timed(f"A SQL Server {fate}; a probe tells", lambda lab: sql_servers(lab, is_silent))
+
+
+@measurement("pause")
+def pause(_: Effort) -> Iterator[Row]:
+    """how long a reload holds up a worker that has a full backlog"""
+    for size in 128, 4096:
+        yield timed(f"180 MB in frames of {size:,} bytes", lambda lab: reload_pause(lab, size))

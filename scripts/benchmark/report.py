@@ -1,51 +1,94 @@
-"""Turns a case's samples into medians and a table."""
+"""Turns results into tables, for the terminal and for the manual."""
 
+from dataclasses import dataclass
 from statistics import median
+from typing import Any, Iterator
 
-from .cases import CASES
+from .cases import CASES, Goal
 from .rigs import RIGS, Sample
 
 Samples = dict[str, list[Sample]]  # by rig
-
-
-def medians(samples: Samples) -> dict[str, int]:
-    return {rig: round(median(sample.rate for sample in taken)) for rig, taken in samples.items()}
+# What --json prints: a case's rates by rig, and a measurement's figures by row and column.
+Results = dict[str, dict[str, Any]]
+Table = list[list[str]]  # the first row is the heading
 
 
 def millions(rate: float) -> str:
     return f"{rate / 1e6:.3f}"
 
 
-def rows(samples: Samples, unit: str) -> list[list[str]]:
-    rates = medians(samples)
-    peers = [rig for rig in rates if RIGS[rig].is_peer]
-    table = [["rig", "by", f"M {unit}/s", "lowest", "highest", "by wall clock",
-              *(f"x {peer}" for peer in peers)]]
+def number(value: float) -> str:
+    """Three significant digits or more, and no exponent."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{float(f'{value:.3g}'):g}"
+
+
+def as_text(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table)]
+    return "\n".join("  " + "  ".join(cell.rjust(width) if column else cell.ljust(width)
+                                      for column, (cell, width) in enumerate(zip(row, widths)))
+                     for row in table)
+
+
+def as_markdown(table: Table) -> str:
+    heading, *rows = (f"| {' | '.join(row)} |".replace("  ", " ") for row in table)
+    return "\n".join([heading, "|---" * len(table[0]) + "|", *rows])
+
+
+def measurement_table(name: str, rows: dict[str, dict[str, float]]) -> Table:
+    columns = list(dict.fromkeys(column for figures in rows.values() for column in figures))
+    return [[name.capitalize(), *columns],
+            *([label, *(number(figures[column]) if column in figures else "" for column in columns)]
+              for label, figures in rows.items())]
+
+
+def samples_table(samples: Samples, unit: str) -> Table:
+    table = [["rig", "by", f"M {unit}/s", "lowest", "highest", "by wall clock"]]
     for rig, taken in samples.items():
-        each = [sample.rate for sample in taken]
+        rates = [sample.rate for sample in taken]
         wall = median(sample.wall for sample in taken)
-        figures = map(millions, (rates[rig], min(each), max(each), wall))
-        ratios = ("" if rig in peers else f"{rates[rig] / rates[peer]:.2f}" for peer in peers)
-        table.append([rig, RIGS[rig].clock, *figures, *ratios])
+        table.append([rig, RIGS[rig].clock,
+                      *map(millions, (median(rates), min(rates), max(rates), wall))])
     return table
 
 
-def verdicts(case: str, rates: dict[str, int]) -> list[str]:
-    """Of the goals whose rigs all ran."""
-    lines = []
-    for goal in CASES[case].goals:
-        if rates.keys() >= {goal.rig, *goal.peers}:
-            best = max(goal.peers, key=rates.__getitem__)
-            ratio = rates[goal.rig] / rates[best]
-            lines.append(f"{goal.rig} is {ratio:.2f}x {best}; the goal of {goal.ratio:g}x is "
-                         + ("met" if ratio >= goal.ratio else "missed"))
-    return lines
+@dataclass(frozen=True)
+class Ratio:
+    rival: str
+    value: float
 
 
-def describe(case: str, samples: Samples) -> str:
-    table = rows(samples, CASES[case].unit)
-    widths = [max(map(len, column)) for column in zip(*table)]
-    lines = ["  ".join(cell.ljust(width) if column < 2 else cell.rjust(width)
-                       for column, (cell, width) in enumerate(zip(row, widths))).rstrip()
-             for row in table]
-    return "\n  ".join([f"{case}: {CASES[case].load}", *lines, *verdicts(case, medians(samples))])
+def ratio_of(results: Results, case: str, goal: Goal, rig: str) -> Ratio | None:
+    """None unless all that it needs was measured."""
+    rates = {rival: results.get(rival, {}).get(rig) if rival in CASES else results[case].get(rival)
+             for rival in goal.rivals}
+    if rig not in results[case] or None in rates.values():
+        return None
+    best = max(rates, key=lambda rival: rates[rival] or 0)
+    return Ratio(best, results[case][rig] / rates[best])
+
+
+def goal_rows(results: Results, name: str) -> Iterator[list[str]]:
+    case = CASES[name]
+    for goal in case.goals:
+        ratio, wall = (ratio_of(results, name, goal, rig) for rig in (goal.rig, "shunt_memif"))
+        if ratio:
+            where = "" if goal.rig == "shunt" else " over memif"
+            yield [name, f"{goal.ratio:g}x {ratio.rival}{where}", f"{number(ratio.value)}x",
+                   f"{number(wall.value)}x" if wall else "",
+                   "met" if ratio.value >= goal.ratio else "missed"]
+    if case.footprint and (size := results[name].get(case.footprint.key)):
+        yield [name, f"under {case.footprint.goal} bytes per {case.footprint.thing}", number(size),
+               "", "met" if size < case.footprint.goal else "missed"]
+
+
+def goals_table(results: Results) -> Table:
+    return [["Case", "Goal", "Measured", "By the wall clock, over memif", "Verdict"],
+            *(row for name in CASES if name in results for row in goal_rows(results, name))]
+
+
+def rates_table(results: Results) -> Table:
+    cases = [name for name in CASES if name in results]
+    rigs = [rig for rig in RIGS if any(rig in results[name] for name in cases)]
+    return [["Millions a second", *(f"`{rig}`" for rig in rigs)],
+            *([f"`{name}`", *(number(results[name][rig] / 1e6) if rig in results[name] else ""
+                              for rig in rigs)] for name in cases)]

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from string import Template
 from typing import Callable
@@ -38,6 +38,7 @@ class Sample:
     """Messages per second of the wall clock, and per second of the forwarder's time if known."""
     wall: float
     busy: float | None
+    resident: int = 0  # bytes of shuntd's memory at the end
 
     @property
     def rate(self) -> float:
@@ -92,7 +93,7 @@ class Run(ExitStack):
         self.forwarder_host.run("ip link set eth0 up")
         add_address(self.load_host, GENERATOR)
 
-    def start_shuntd(self, device: str, arguments: str) -> None:
+    def start_shuntd(self, device: str, arguments: str) -> Daemon:
         """One worker has the forwarder's core. The control core, nearly idle, shares the load's."""
         eal = (f"{EAL} --lcores 0@{self.load_cpu},1@{self.forwarder_cpu} "
                f"--vdev {device},{arguments}")
@@ -101,6 +102,7 @@ class Run(ExitStack):
             self.shunt_gen(self.load_host, self.load_cpu, "config", f"--device {device}"))
         self.callback(daemon.kill)
         daemon.start()
+        return daemon
 
     def measure_peer(self, protocol: str, command: list[str], **variables: str) -> Sample:
         self.join_hosts()
@@ -116,6 +118,10 @@ def add_address(host: Host, address: str) -> None:
     host.run("ip route add 198.18.0.0/24 dev eth0 congctl reno")
 
 
+def resident_bytes(process: int) -> int:
+    return 1024 * int(re.findall(r"Rss: *(\d+)", Path(f"/proc/{process}/smaps_rollup").read_text())[0])
+
+
 def ring(run: Run) -> Sample:
     return run.measure(run.forwarder_host, run.forwarder_cpu, "ring")
 
@@ -123,10 +129,11 @@ def ring(run: Run) -> Sample:
 def memif(run: Run) -> Sample:
     # The socket is abstract, so it belongs to the network namespace.
     device, arguments = "net_memif0", "socket=/shunt-bench,rsize=12"
-    run.start_shuntd(device, f"role=server,{arguments}")
-    return run.measure(run.forwarder_host, run.load_cpu, "device",
-                       f"--device {device} -- {EAL} --lcores 0@{run.load_cpu} --no-shconf "
-                       f"--no-telemetry --vdev {device},role=client,{arguments}")
+    daemon = run.start_shuntd(device, f"role=server,{arguments}")
+    sample = run.measure(run.forwarder_host, run.load_cpu, "device",
+                         f"--device {device} -- {EAL} --lcores 0@{run.load_cpu} --no-shconf "
+                         f"--no-telemetry --vdev {device},role=client,{arguments}")
+    return replace(sample, resident=resident_bytes(daemon.process.pid))
 
 
 def af_xdp(run: Run) -> Sample:
@@ -229,3 +236,8 @@ RIGS = {
     "nftables": Rig(nftables, "CPU time", is_peer=True),
     "testpmd": Rig(testpmd, "wall clock", is_peer=True),
 }
+
+
+def take_sample(rig: str, case: Case, seconds: float) -> Sample:
+    with Run(case, seconds) as run:
+        return RIGS[rig].measure(run)
