@@ -106,6 +106,14 @@ void tcp_establish(struct tcp_conn *conn, const struct tcp_fields *in)
     conn->handler->established(conn);
 }
 
+void tcp_connect_as(struct tcp_stack *stack, struct tcp_conn *conn,
+                    const struct tcp_handler *handler, const struct flow_key *key,
+                    const struct net_path *path)
+{
+    open_conn(stack, conn, handler, key, path, NULL);
+    conn->state = TCP_STATE_SYN_SENT;
+}
+
 bool tcp_connect(struct tcp_stack *stack, struct tcp_conn *conn, const struct tcp_handler *handler,
                  const struct ip_endpoint *remote)
 {
@@ -114,8 +122,7 @@ bool tcp_connect(struct tcp_stack *stack, struct tcp_conn *conn, const struct tc
     if (!net_find_path(stack->with.net, &key.remote, NET_ANY_PORT, &path) ||
         !net_choose_source(stack->with.net, &path, stack->with.flows, &key))
         return false;
-    open_conn(stack, conn, handler, &key, &path, NULL);
-    conn->state = TCP_STATE_SYN_SENT;
+    tcp_connect_as(stack, conn, handler, &key, &path);
     return true;
 }
 

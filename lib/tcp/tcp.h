@@ -180,6 +180,11 @@ void tcp_flush(struct tcp_stack *stack);
 bool tcp_connect(struct tcp_stack *stack, struct tcp_conn *conn, const struct tcp_handler *handler,
                  const struct ip_endpoint *remote);
 
+/* The same with a source that the caller has chosen. No other connection may have the key. */
+void tcp_connect_as(struct tcp_stack *stack, struct tcp_conn *conn,
+                    const struct tcp_handler *handler, const struct flow_key *key,
+                    const struct net_path *path);
+
 /* Sends a FIN after what is queued. Receiving goes on. */
 void tcp_shutdown(struct tcp_conn *conn);
 
