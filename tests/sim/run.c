@@ -1,0 +1,141 @@
+#include "run.h"
+
+#include "daemon.h"
+#include "faults.h"
+#include "ledger.h"
+#include "memory.h"
+#include "programs.h"
+#include "roles.h"
+
+enum {
+    MAX_ROUNDS_PER_MS = 100000,
+    /* A request to the configuration service may stay open for 30 s, and then rests for 10. */
+    RECOVERY_LIMIT_MS = 45000,
+    /* Places that vanished peers hold are freed by keepalive after 80 s. */
+    TIGHT_RECOVERY_LIMIT_MS = 180000,
+};
+
+static void choose_run(void)
+{
+    sim.kind = sim_one_in(3) ? sim_below(RUN_STORM) : RUN_STORM;
+    sim.worker_count = 1 + sim_below(SIM_MAX_WORKERS);
+    sim.queue_count = sim_one_in(2) ? sim.worker_count : 1 + sim_below(SIM_MAX_WORKERS);
+    sim.has_tight_limits = sim.kind == RUN_STORM && sim_one_in(8);
+    sim.wraps_sequences = sim_one_in(2);
+    /* The long ones outlast TCP's and the relay's time limits. */
+    uint32_t length = sim_one_in(16) ? 20000 + sim_below(100000) : 500 + sim_below(4000);
+    sim.began_at = sim_one_in(4) ? (1ULL << 32) - sim_below(length) : sim_scale(1U << 31);
+    sim.now = sim.began_at;
+    sim.faults_end_at = sim.began_at + length;
+    sim_sights[SIGHT_CLOCK_WRAP] += sim.began_at >> 32 != sim.faults_end_at >> 32;
+    sim_tell("kind %d, %u workers, %u queues%s", sim.kind, sim.worker_count, sim.queue_count,
+             sim.has_tight_limits ? ", tight limits" : "");
+}
+
+static void exchange_packets(void)
+{
+    bool was_busy = true;
+    for (int round = 0; was_busy; round++) {
+        SIM_REQUIRE(round < MAX_ROUNDS_PER_MS, "packets go round without end");
+        was_busy = wire_deliver();
+        was_busy |= daemon_poll();
+        was_busy |= wire_take_from_daemon();
+        was_busy |= peers_poll();
+    }
+}
+
+/* While no packet is due the clock leaps, so timers fire up to a step late. */
+static void step(void)
+{
+    peers_advance();
+    daemon_poll();
+    faults_act();
+    senders_act();
+    tunnels_act();
+    if (daemon_tick_is_due()) {
+        roles_probe();
+        daemon_tick();
+        roles_note_tick();
+        tunnels_note_tick();
+    }
+    exchange_packets();
+    sim.now += wire_quiet_for(1 + sim_below(SIM_LONGEST_STEP_MS));
+}
+
+/* `obstacle` gives NULL once the goal is reached. */
+static void run_until(const char *goal, const char *(*obstacle)(void))
+{
+    uint64_t deadline =
+        sim.now + (sim.has_tight_limits ? TIGHT_RECOVERY_LIMIT_MS : RECOVERY_LIMIT_MS);
+    for (const char *cause; (cause = obstacle()); step())
+        SIM_REQUIRE(sim.now < deadline, "%s: %s", goal, cause);
+}
+
+static const char *unproven_way(void)
+{
+    return senders_unproven() ?: tunnels_unproven();
+}
+
+static const char *unfinished_work(void)
+{
+    if (!senders_are_flushed())
+        return "a sender has bytes unacknowledged";
+    struct counters counters = forwarder_counters(shuntd.forwarder);
+    if (counters.of[COUNT_MESSAGES_WAITING] > 0 || counters.of[COUNT_WAITING_BYTES] > 0)
+        return "messages wait";
+    return !sim_has_changes() && counters.of[COUNT_FLOWS_OPEN] > 0 ? "a flow is open" : NULL;
+}
+
+static const char *unfinished_drain(void)
+{
+    return forwarder_is_drained(shuntd.forwarder) ? NULL : "it does not drain";
+}
+
+static const char *pool_in_debt(void)
+{
+    for (unsigned worker = 0; worker < sim.worker_count; worker++)
+        for (unsigned index = 0; index < DAEMON_POOLS; index++)
+            if (pool_in_use(daemon_pool(worker, index).pool) != 0)
+                return daemon_pool(worker, index).name;
+    return NULL;
+}
+
+static void begin(uint64_t seed)
+{
+    sim_begin(seed);
+    choose_run();
+    routes_begin();
+    daemon_begin();
+    wire_begin(shuntd.workers[0]->net.host);
+    peers_begin();
+    ledger_begin();
+    senders_begin();
+    receivers_begin();
+    roles_begin();
+    tunnels_begin();
+    faults_begin();
+}
+
+uint64_t run_seed(uint64_t seed, struct counters *outcome)
+{
+    begin(seed);
+    while (sim.now < sim.faults_end_at)
+        step();
+    run_until("traffic did not resume", unproven_way);
+    run_until("the daemon did not come to rest", unfinished_work);
+    senders_retire();
+    forwarder_drain(shuntd.forwarder);
+    run_until("the daemon did not stop", unfinished_drain);
+    run_until("buffers are missing from a pool", pool_in_debt);
+
+    struct counters counters = forwarder_counters(shuntd.forwarder);
+    ledger_audit(&counters);
+    tunnels_audit(&counters);
+    sim_digest(&counters, sizeof counters);
+    *outcome = counters;
+    peers_end();
+    daemon_end();
+    wire_end();
+    memory_check_returned();
+    return sim.digest;
+}
