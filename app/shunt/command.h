@@ -51,9 +51,11 @@ int command_print_json(json_t *json);
 void *command_need(void *allocated);
 
 /* The subcommands, each in the file of its name. */
+int command_announce(const struct command *command, int argc, char **argv);
 int command_check(const struct command *command, int argc, char **argv);
 int command_connections(const struct command *command, int argc, char **argv);
 int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
+int command_doctor(const struct command *command, int argc, char **argv);
 int command_explain(const struct command *command, int argc, char **argv);
 int command_export(const struct command *command, int argc, char **argv);
 int command_forget(const struct command *command, int argc, char **argv); /* in routes.c */

@@ -8,8 +8,10 @@
 #include "command.h"
 
 static const struct command commands[] = {
+    {"announce", "Hold an interface up while shuntd forwards, for BIRD", command_announce},
     {"check", "Check configurations, alone and together", command_check},
     {"connections", "List the live connections of a running shuntd", command_connections},
+    {"doctor", "Check that this host is ready for shuntd, and print the fixes", command_doctor},
     {"explain", "Show where a message or connection would go, and why", command_explain},
     {"export", "Print route tables as T-SQL", command_export},
     {"forget", "Have shuntd forget the routes that it has learned", command_forget},
