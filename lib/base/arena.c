@@ -32,8 +32,19 @@ void *arena_reserve(struct arena *arena, size_t size)
         return NULL;
     }
     arena->blocks[arena->block_count].start = block;
+    arena->blocks[arena->block_count].pool = NULL;
     arena->blocks[arena->block_count++].size = size;
     return block;
+}
+
+size_t arena_in_use(const struct arena *arena)
+{
+    size_t bytes = 0;
+    for (unsigned i = 0; i < arena->block_count; i++) {
+        const struct pool *pool = arena->blocks[i].pool;
+        bytes += pool ? (size_t)pool_in_use(pool) * pool->object_size : 0;
+    }
+    return bytes;
 }
 
 void arena_release(struct arena *arena)

@@ -22,6 +22,7 @@ struct arena {
     struct {
         void *start;
         size_t size;
+        const struct pool *pool; /* that deals it out, or NULL */
     } blocks[ARENA_MAX_BLOCKS];
 };
 
@@ -30,5 +31,8 @@ struct arena arena_on_heap(void);
 
 /* NULL on failure. Callers store the result untouched, and their owner checks `exhausted` once. */
 void *arena_reserve(struct arena *arena, size_t size);
+
+/* The bytes that its pools have dealt out. For the thread that uses them. */
+size_t arena_in_use(const struct arena *arena);
 
 void arena_release(struct arena *arena);

@@ -75,6 +75,9 @@
     X(FLOW_END_DRAINED, TOTAL, "passthrough.ended.drained")                                        \
     X(FLOW_END_OPERATOR, TOTAL, "passthrough.ended.operator")                                      \
     X(FLOW_END_SHUTDOWN, TOTAL, "passthrough.ended.shutdown")                                      \
+    X(MEMORY_RESERVED, GAUGE, "memory.reserved_bytes")                                             \
+    X(MEMORY_IN_USE, GAUGE, "memory.in_use_bytes")                                                 \
+    X(MEMORY_PACKETS, GAUGE, "memory.packets")                                                     \
     X(TCP_RETRANSMITTED, TOTAL, "tcp.retransmitted")                                               \
     X(TCP_TIMEOUTS, TOTAL, "tcp.timeouts")                                                         \
     X(TCP_OUT_OF_ORDER, TOTAL, "tcp.out_of_order")                                                 \

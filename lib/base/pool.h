@@ -38,6 +38,8 @@ static inline void pool_init(struct pool *pool, struct arena *arena, size_t obje
                           .available = capacity,
                           .capacity = capacity};
     pool->first = pool->untouched;
+    if (pool->untouched)
+        arena->blocks[arena->block_count - 1].pool = pool;
 }
 
 /* NULL when none is left. The object is not cleared. */

@@ -254,11 +254,20 @@ void forwarder_collect(struct forwarder *forwarder,
     }
 }
 
-static void add_counters(struct worker *worker, void *sum)
+struct census {
+    const struct forwarder *forwarder;
+    struct counters sum;
+};
+
+static void add_counters(struct worker *worker, void *argument)
 {
+    struct census *census = argument;
+    const struct arena *arena = &census->forwarder->arenas[worker->net.worker];
+    worker->counters.of[COUNT_MEMORY_RESERVED] = arena->requested;
+    worker->counters.of[COUNT_MEMORY_IN_USE] = arena_in_use(arena);
     if (worker->has_relay)
         relay_measure(&worker->relay);
-    counters_add(sum, &worker->counters);
+    counters_add(&census->sum, &worker->counters);
 }
 
 uint64_t *forwarder_own_counts(struct forwarder *forwarder)
@@ -268,9 +277,12 @@ uint64_t *forwarder_own_counts(struct forwarder *forwarder)
 
 struct counters forwarder_counters(struct forwarder *forwarder)
 {
-    struct counters sum = forwarder->own_counters;
-    forwarder_call(forwarder, add_counters, &sum);
-    return sum;
+    struct census census = {forwarder, forwarder->own_counters};
+    forwarder_call(forwarder, add_counters, &census);
+    for (unsigned i = 0; i < forwarder->host.port_count; i++)
+        census.sum.of[COUNT_MEMORY_PACKETS] +=
+            rte_mempool_in_use_count(forwarder->host.ports[i].packets);
+    return census.sum;
 }
 
 static void take_resolution(struct worker *worker, void *resolution)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -94,6 +95,14 @@ class Daemon:
         if self.is_running:
             self.process.kill()
             self.process.wait()
+
+    def heap_bytes(self) -> int:
+        """What is resident and private, outside the memory that DPDK reserved at start."""
+        maps = re.findall(r"^(\w+)-(\w+) (.*)$(?s:.*?)^Anonymous: +(\d+)",
+                          Path(f"/proc/{self.process.pid}/smaps").read_text(), re.MULTILINE)
+        start = min(int(low, 16) for low, _, name, _ in maps if "nohuge" in name)
+        end = start + (int(self.eal[self.eal.index("-m") + 1]) << 20)
+        return sum(int(kb) << 10 for low, _, _, kb in maps if not start <= int(low, 16) < end)
 
     def shunt(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return run(SHUNT, *arguments, "--control", self.control)

@@ -1,6 +1,7 @@
 """Peers that answer the control core: mirroring partners and configuration services."""
 
 import socket
+import ssl
 import struct
 import threading
 from contextlib import closing, suppress
@@ -23,12 +24,13 @@ MISSING_ROUTE = f"{CONTRACT}/MissingRoute"
 class Partner(Service):
     """A service that also answers ROLE_QUERY, for any database that it is asked about."""
 
-    def __init__(self, host: Host, port: int, is_principal: bool, epoch: int) -> None:
+    def __init__(self, host: Host, port: int, is_principal: bool, epoch: int,
+                 tls: Optional[ssl.SSLContext] = None) -> None:
         self.queries = 0
         self.subjects: dict[socket.socket, set[tuple[bytes, bytes]]] = {}  # asked, by connection
         self._roles: dict[Optional[UUID], tuple[bool, int]] = {None: (is_principal, epoch)}
         self._lock = threading.Lock()
-        super().__init__(host, port)
+        super().__init__(host, port, tls=tls)
 
     def become(self, is_principal: bool, epoch: int, announce: bool = True,
                instance: Optional[UUID] = None) -> None:
