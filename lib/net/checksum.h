@@ -23,6 +23,12 @@ static inline uint64_t checksum_header(const void *header, uint32_t length)
 /* The same, while copying the bytes. */
 uint64_t checksum_copy(void *copy, const void *bytes, uint32_t length);
 
+/* A range's sum as it counts from `offset`: a shift by a byte moves it to an odd one. */
+static inline uint64_t checksum_at_offset(uint64_t sum, uint32_t offset)
+{
+    return sum << offset % 2 * 8;
+}
+
 /* The value to store in a header. It is zero for data whose checksum is right. */
 static inline uint16_t checksum_finish(uint64_t sum)
 {

@@ -41,8 +41,10 @@ void net_init(struct net *net, struct arena *arena, const struct net_settings *s
 void net_finish(struct net *net)
 {
     neighbour_forget_all(net);
-    for (unsigned port = 0; port < net->host->port_count; port++)
+    for (unsigned port = 0; port < net->host->port_count; port++) {
         rte_pktmbuf_free_bulk(net->ports[port].unsent, net->ports[port].unsent_count);
+        rte_pktmbuf_free_bulk(net->ports[port].spares, net->ports[port].spare_count);
+    }
 }
 
 void net_set_listeners(struct net *net, const struct ip_address *listeners, size_t count)

@@ -15,6 +15,7 @@
 enum {
     NET_BURST = 64,
     NET_TRANSMIT_BACKLOG = 512,
+    NET_SPARES = 3 * NET_BURST,
 };
 
 /* What the layers above do with packets. Their bytes stay valid until `end_burst` returns. */
@@ -33,6 +34,9 @@ struct net_port {
     const struct port *shared;
     uint16_t first_queue; /* beyond the port's last if this worker has none */
     uint16_t unsent_count;
+    uint16_t spare_count;
+    /* Received in this round and done with. Still in the cache, they are the cheapest to send. */
+    struct rte_mbuf *spares[NET_SPARES];
     struct rte_mbuf *unsent[NET_TRANSMIT_BACKLOG];
 };
 

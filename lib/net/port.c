@@ -98,8 +98,8 @@ bool port_find(struct port *port, const struct port_settings *settings, unsigned
 /* Enough for every place where a packet can wait, so that receiving never starves. */
 static unsigned packet_count(const struct port *port, unsigned worker_count)
 {
-    unsigned for_each_worker = 2 * POOL_CACHE + NET_TRANSMIT_BACKLOG + NEIGHBOUR_TOTAL_WAITING +
-                               (worker_count > 1 ? HOST_RING_SIZE : 0);
+    unsigned for_each_worker = 2 * POOL_CACHE + NET_TRANSMIT_BACKLOG + NET_SPARES +
+                               NEIGHBOUR_TOTAL_WAITING + (worker_count > 1 ? HOST_RING_SIZE : 0);
     return port->queue_count * (2U * DESCRIPTORS + DRIVER_RESERVE) +
            worker_count * for_each_worker + HOST_RING_SIZE;
 }

@@ -320,6 +320,23 @@ static void prefetch_payload(const struct burst *burst, unsigned index)
                        burst->segments[index].length / CACHE_LINE - 1U);
 }
 
+static void release_packets(struct net *net, struct burst *burst)
+{
+    unsigned left = 0;
+    for (unsigned i = 0; i < burst->count; i++) {
+        struct rte_mbuf *mbuf = burst->mbufs[i];
+        if (!mbuf)
+            continue;
+        struct net_port *port = &net->ports[mbuf->port];
+        if (port->spare_count < NET_SPARES && rte_mbuf_refcnt_read(mbuf) == 1 &&
+            mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf))
+            port->spares[port->spare_count++] = mbuf;
+        else
+            burst->mbufs[left++] = mbuf;
+    }
+    rte_pktmbuf_free_bulk(burst->mbufs, left);
+}
+
 static void process(struct net *net, struct burst *burst)
 {
     burst->kept = burst->count;
@@ -337,7 +354,7 @@ static void process(struct net *net, struct burst *burst)
     if (burst->has_strays)
         hand_over_strays(net, burst);
     if (burst->kept > 0)
-        rte_pktmbuf_free_bulk(burst->mbufs, burst->count);
+        release_packets(net, burst);
 }
 
 static unsigned receive_from_queue(struct net *net, uint16_t port, uint16_t queue)

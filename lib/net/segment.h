@@ -96,6 +96,17 @@ struct tcp_header *net_begin_segment(struct net *net, const struct net_path *pat
 void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
                       uint32_t length);
 
-/* The same for a segment of which only the header is in place. The payload comes from `queue`. */
-void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
-                     struct byte_queue *queue, uint32_t offset, uint32_t length);
+/* `count` payloads of `length` bytes, back to back in `queue` from `offset` on. */
+struct queued_segments {
+    struct byte_queue *queue;
+    uint32_t offset;
+    uint32_t length;
+    uint32_t count;
+};
+
+/*
+ * In place of net_send_segment, for a header with no option but timestamps. The segments differ
+ * only in sequence number and payload. Returns how many were queued, which is at least one.
+ */
+uint32_t net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                         struct queued_segments segments);

@@ -5,6 +5,8 @@
 
 enum {
     TIME_TO_LIVE = 64,
+    /* Covers all headers of a segment that has no option but timestamps. */
+    DATA_HEADERS_ROOM = 96,
 };
 
 static bool has_queue(const struct net_port *port)
@@ -40,6 +42,9 @@ bool net_transmit(struct net *net)
             port->unsent_count += (uint16_t)rte_ring_dequeue_burst(
                 port->shared->shared_transmit, (void **)port->unsent + port->unsent_count,
                 NET_TRANSMIT_BACKLOG - port->unsent_count, NULL);
+        if (port->spare_count > 0)
+            rte_pktmbuf_free_bulk(port->spares, port->spare_count);
+        port->spare_count = 0;
         uint16_t unsent = port->unsent_count;
         if (unsent > 0)
             net_flush(net, port);
@@ -48,15 +53,21 @@ bool net_transmit(struct net *net)
     return was_busy;
 }
 
-struct rte_mbuf *net_allocate(struct net *net, uint16_t port)
+inline struct rte_mbuf *net_allocate(struct net *net, uint16_t port)
 {
-    if (UNLIKELY(net->ports[port].unsent_count == NET_TRANSMIT_BACKLOG))
+    struct net_port *own = &net->ports[port];
+    if (UNLIKELY(own->unsent_count == NET_TRANSMIT_BACKLOG))
         return NULL;
-    return rte_pktmbuf_alloc(net->ports[port].shared->packets);
+    if (UNLIKELY(own->spare_count == 0))
+        return rte_pktmbuf_alloc(own->shared->packets);
+    struct rte_mbuf *mbuf = own->spares[--own->spare_count];
+    rte_pktmbuf_reset(mbuf);
+    return mbuf;
 }
 
-void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,
-                 uint8_t protocol, struct rte_mbuf *mbuf, uint32_t length)
+static ALWAYS_INLINE void write_ip_header(const struct net *net, const struct net_path *path,
+                                          const struct flow_key *addresses, uint8_t protocol,
+                                          struct rte_mbuf *mbuf, uint32_t length)
 {
     struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
     uint16_t total_length = htons((uint16_t)(sizeof packet->ip + length));
@@ -82,14 +93,25 @@ void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *
     mbuf->tx_offload =
         rte_mbuf_tx_offload(sizeof packet->ethernet, sizeof packet->ip, 0, 0, 0, 0, 0);
     mbuf->pkt_len = mbuf->data_len = (uint16_t)(sizeof *packet + length);
+}
 
+static ALWAYS_INLINE void send_by_path(struct net *net, struct net_path *path,
+                                       const struct ip_address *remote, struct rte_mbuf *mbuf)
+{
     struct neighbour *neighbour = path->neighbour;
     if (LIKELY(neighbour && neighbour->generation == path->generation && neighbour->is_known)) {
         neighbour->was_used = true;
         net_send_to(net, path->port, &neighbour->mac, mbuf);
     } else {
-        neighbour_resolve_and_send(net, path, &addresses->remote, mbuf);
+        neighbour_resolve_and_send(net, path, remote, mbuf);
     }
+}
+
+void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,
+                 uint8_t protocol, struct rte_mbuf *mbuf, uint32_t length)
+{
+    write_ip_header(net, path, addresses, protocol, mbuf, length);
+    send_by_path(net, path, &addresses->remote, mbuf);
 }
 
 static struct tcp_header *tcp_header_of(struct rte_mbuf *mbuf)
@@ -103,9 +125,9 @@ struct tcp_header *net_begin_segment(struct net *net, const struct net_path *pat
     return LIKELY(net->begun) ? tcp_header_of(net->begun) : NULL;
 }
 
-static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
-                                         const struct flow_key *key, uint32_t length,
-                                         uint64_t payload_sum)
+/* Completes the begun segment's headers, and returns their sum for finish_segment. */
+static ALWAYS_INLINE uint64_t address_segment(struct net *net, const struct net_path *path,
+                                              const struct flow_key *key, uint32_t length)
 {
     struct rte_mbuf *mbuf = net->begun;
     struct tcp_header *header = tcp_header_of(mbuf);
@@ -113,14 +135,21 @@ static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
     header->source_port = key->local_port;
     header->destination_port = key->remote_port;
     header->checksum = 0;
-    if (net->ports[path->port].shared->offloads_tcp_checksum) {
-        mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
-        header->checksum = (uint16_t)~checksum_finish(pseudo_header);
-    } else {
-        header->checksum = checksum_finish(pseudo_header + payload_sum +
-                                           checksum_header(header, tcp_header_length(header)));
-    }
-    net_send_ip(net, path, key, IPPROTO_TCP, mbuf, length);
+    write_ip_header(net, path, key, IPPROTO_TCP, mbuf, length);
+    if (!net->ports[path->port].shared->offloads_tcp_checksum)
+        return pseudo_header + checksum_header(header, tcp_header_length(header));
+    mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
+    header->checksum = (uint16_t)~checksum_finish(pseudo_header);
+    return 0;
+}
+
+static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
+                                         const struct flow_key *key, struct rte_mbuf *mbuf,
+                                         uint64_t sum)
+{
+    if (!(mbuf->ol_flags & RTE_MBUF_F_TX_TCP_CKSUM))
+        tcp_header_of(mbuf)->checksum = checksum_finish(sum);
+    send_by_path(net, path, &key->remote, mbuf);
 }
 
 void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
@@ -128,24 +157,61 @@ void net_send_segment(struct net *net, struct net_path *path, const struct flow_
 {
     const struct tcp_header *header = tcp_header_of(net->begun);
     uint32_t skipped = tcp_header_length(header);
-    finish_segment(net, path, key, length,
-                   checksum_sum((const uint8_t *)header + skipped, length - skipped));
+    uint64_t sum = address_segment(net, path, key, length);
+    if (length > skipped)
+        sum += checksum_sum((const uint8_t *)header + skipped, length - skipped);
+    finish_segment(net, path, key, net->begun, sum);
 }
 
-void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
-                     struct byte_queue *queue, uint32_t offset, uint32_t length)
+/* NULL unless the port has room for the model too. */
+static ALWAYS_INLINE struct rte_mbuf *copy_headers(struct net *net, uint16_t port,
+                                                   const struct rte_mbuf *model)
 {
-    struct tcp_header *header = tcp_header_of(net->begun);
-    uint32_t header_length = tcp_header_length(header);
+    if (UNLIKELY(net->ports[port].unsent_count + 1 >= NET_TRANSMIT_BACKLOG))
+        return NULL;
+    struct rte_mbuf *mbuf = net_allocate(net, port);
+    if (UNLIKELY(!mbuf))
+        return NULL;
+    mbuf->ol_flags = model->ol_flags;
+    mbuf->tx_offload = model->tx_offload;
+    mbuf->pkt_len = mbuf->data_len = model->data_len;
+    memcpy(rte_pktmbuf_mtod(mbuf, void *), rte_pktmbuf_mtod(model, void *), DATA_HEADERS_ROOM);
+    return mbuf;
+}
+
+static ALWAYS_INLINE uint64_t copy_payload(uint8_t *payload, struct byte_queue *queue,
+                                           uint32_t offset, uint32_t length)
+{
     uint64_t sum = 0;
     for (uint32_t done = 0, piece; done < length; done += piece) {
         const uint8_t *bytes = byte_queue_piece(queue, offset + done, &piece);
         piece = MIN(piece, length - done);
-        /* Shifting a sum by a byte moves it to an odd offset. */
-        sum += checksum_copy((uint8_t *)header + header_length + done, bytes, piece)
-               << done % 2 * 8;
+        sum += checksum_at_offset(checksum_copy(payload + done, bytes, piece), done);
     }
-    finish_segment(net, path, key, header_length + length, sum);
+    return sum;
+}
+
+/* The begun packet is the model for the others, and so goes last. */
+uint32_t net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                         struct queued_segments segments)
+{
+    struct rte_mbuf *model = net->begun;
+    const struct tcp_header *first = tcp_header_of(model);
+    uint32_t header_length = tcp_header_length(first);
+    uint32_t sequence = ntohl(first->sequence);
+    uint64_t common_sum =
+        address_segment(net, path, key, header_length + segments.length) + ~first->sequence;
+    for (uint32_t sent = 1, done = 0;; sent++, done += segments.length) {
+        struct rte_mbuf *copy = sent < segments.count ? copy_headers(net, path->port, model) : NULL;
+        struct rte_mbuf *mbuf = copy ? copy : model;
+        struct tcp_header *header = tcp_header_of(mbuf);
+        header->sequence = htonl(sequence + done);
+        uint64_t sum = copy_payload((uint8_t *)header + header_length, segments.queue,
+                                    segments.offset + done, segments.length);
+        finish_segment(net, path, key, mbuf, sum + common_sum + htonl(sequence + done));
+        if (!copy)
+            return sent;
+    }
 }
 
 void net_send_reset(struct net *net, uint16_t preferred_port, const struct flow_key *key,

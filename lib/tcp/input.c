@@ -86,11 +86,12 @@ static bool screen(struct tcp_conn *conn, const struct segment *segment,
     return false;
 }
 
-/* Header prediction: the next segment of an open connection, which `screen` would pass. */
-static bool is_predicted(const struct tcp_conn *conn, const struct tcp_fields *in)
+/* Header prediction: the next data of an open connection, with no news for its sending side. */
+static ALWAYS_INLINE bool is_predicted(const struct tcp_conn *conn, const struct tcp_fields *in)
 {
     return conn->state == TCP_STATE_ESTABLISHED && (in->flags & ~TCP_PSH) == TCP_ACK &&
-           in->seq == conn->rcv_nxt && in->ack - conn->snd_una <= tcp_in_flight(conn) &&
+           in->length > 0 && in->seq == conn->rcv_nxt && in->ack == conn->snd_una &&
+           in->ack == conn->snd_nxt && (uint32_t)in->window << conn->snd_scale == conn->snd_wnd &&
            !is_stale(conn, in);
 }
 
@@ -99,7 +100,7 @@ static bool is_receiving(const struct tcp_conn *conn)
     return conn->state >= TCP_STATE_ESTABLISHED && conn->state <= TCP_STATE_FIN_WAIT_2;
 }
 
-static void take_payload(struct tcp_conn *conn, const struct tcp_fields *in)
+static ALWAYS_INLINE void take_payload(struct tcp_conn *conn, const struct tcp_fields *in)
 {
     uint32_t start = seq_max(in->seq, conn->rcv_nxt);
     uint32_t end = seq_min(in->seq + in->length, conn->rcv_edge);
@@ -132,20 +133,18 @@ static void take_fin(struct tcp_conn *conn, const struct tcp_fields *in)
     conn->handler->peer_finished(conn);
 }
 
-static void take_segment(struct tcp_conn *conn, const struct tcp_fields *in)
+static ALWAYS_INLINE void note_heard(struct tcp_conn *conn, const struct tcp_fields *in)
 {
     conn->heard_at = tcp_now(conn);
     if (in->options.has_timestamps && !seq_before(conn->rcv_acked, in->seq))
         conn->ts_recent = in->options.ts_value;
+}
 
-    bool tells_nothing_new = in->ack == conn->snd_una && conn->snd_una == conn->snd_nxt &&
-                             in->length > 0 &&
-                             (uint32_t)in->window << conn->snd_scale == conn->snd_wnd;
-    if (tells_nothing_new)
-        conn->snd_wl1 = seq_max(conn->snd_wl1, in->seq);
-    else if (!seq_before(in->ack, conn->snd_una))
+static void take_segment(struct tcp_conn *conn, const struct tcp_fields *in)
+{
+    note_heard(conn, in);
+    if (!seq_before(in->ack, conn->snd_una))
         tcp_take_ack(conn, in);
-
     if (in->length > 0 && is_receiving(conn))
         take_payload(conn, in);
     if (UNLIKELY(in->flags & TCP_FIN) && is_receiving(conn))
@@ -164,30 +163,48 @@ static bool reopens(const struct tcp_conn *conn, const struct tcp_fields *in)
     return !seq_before(in->seq, conn->rcv_nxt);
 }
 
-void tcp_input(struct tcp_stack *stack, struct flow_entry *flow, const struct segment *segment)
+/* All but the options. */
+static ALWAYS_INLINE void read_fields(const struct segment *segment, struct tcp_fields *in)
 {
     struct tcp_header *header = segment->header;
-    struct tcp_fields in;
-    in.seq = ntohl(header->sequence);
-    in.ack = ntohl(header->acknowledgement);
-    in.flags = header->flags;
-    in.window = ntohs(header->window);
-    in.payload = (uint8_t *)header + tcp_header_length(header);
-    in.length = segment->length - tcp_header_length(header);
-    tcp_options_parse(header, &in.options);
+    in->seq = ntohl(header->sequence);
+    in->ack = ntohl(header->acknowledgement);
+    in->flags = header->flags;
+    in->window = ntohs(header->window);
+    in->payload = (uint8_t *)header + tcp_header_length(header);
+    in->length = segment->length - tcp_header_length(header);
+}
 
-    struct tcp_conn *conn = (struct tcp_conn *)flow;
-    if (UNLIKELY(!conn || !is_predicted(conn, &in))) {
-        if (conn && reopens(conn, &in)) {
-            tcp_end(conn, TCP_END_CLOSED);
-            conn = NULL;
-        }
-        if (!conn)
-            conn = tcp_input_unknown(stack, segment, &in);
-        if (!conn || !screen(conn, segment, &in))
-            return;
+static NOT_INLINE void take_any(struct tcp_stack *stack, struct tcp_conn *conn,
+                                const struct segment *segment)
+{
+    struct tcp_fields in;
+    read_fields(segment, &in);
+    tcp_options_parse(segment->header, &in.options);
+    if (conn && reopens(conn, &in)) {
+        tcp_end(conn, TCP_END_CLOSED);
+        conn = NULL;
     }
-    take_segment(conn, &in);
+    if (!conn)
+        conn = tcp_input_unknown(stack, segment, &in);
+    if (conn && screen(conn, segment, &in))
+        take_segment(conn, &in);
+}
+
+/* No pointer to `in` leaves this function, so it stays in registers. */
+void tcp_input(struct tcp_stack *stack, struct flow_entry *flow, const struct segment *segment)
+{
+    struct tcp_conn *conn = (struct tcp_conn *)flow;
+    struct tcp_fields in;
+    read_fields(segment, &in);
+    if (UNLIKELY(!conn || !tcp_options_parse_usual(segment->header, &in.options) ||
+                 !is_predicted(conn, &in))) {
+        take_any(stack, conn, segment);
+        return;
+    }
+    note_heard(conn, &in);
+    conn->snd_wl1 = seq_max(conn->snd_wl1, in.seq);
+    take_payload(conn, &in);
 }
 
 void tcp_input_error(struct flow_entry *flow, const struct segment_error *error)

@@ -33,7 +33,9 @@ struct WIRE_LAYOUT tcp_timestamps {
 /* Unknown options are skipped, and one of a wrong length ends the list. */
 void tcp_options_parse_any(const uint8_t *bytes, uint32_t length, struct tcp_options *options);
 
-static inline void tcp_options_parse(const struct tcp_header *header, struct tcp_options *options)
+/* False unless the header has no options, or timestamps alone. */
+static ALWAYS_INLINE bool tcp_options_parse_usual(const struct tcp_header *header,
+                                                  struct tcp_options *options)
 {
     const struct tcp_timestamps *stamps = (const void *)(header + 1);
     uint32_t length = tcp_header_length(header) - (uint32_t)sizeof *header;
@@ -42,9 +44,16 @@ static inline void tcp_options_parse(const struct tcp_header *header, struct tcp
         options->has_timestamps = true;
         options->ts_value = ntohl(stamps->value);
         options->ts_echo = ntohl(stamps->echo);
-    } else if (length > 0) {
-        tcp_options_parse_any((const uint8_t *)stamps, length, options);
+        return true;
     }
+    return length == 0;
+}
+
+static inline void tcp_options_parse(const struct tcp_header *header, struct tcp_options *options)
+{
+    if (!tcp_options_parse_usual(header, options))
+        tcp_options_parse_any((const uint8_t *)(header + 1),
+                              tcp_header_length(header) - (uint32_t)sizeof *header, options);
 }
 
 /* Writes all but the timestamps, and returns the length, a multiple of four. */

@@ -64,13 +64,17 @@ static COLD void add_syn_fields(const struct tcp_conn *conn, struct tcp_fields *
     out->options.permits_sack = conn->has_sack;
 }
 
-/* Only empty segments carry SACK blocks, so that a full one always holds `mss` bytes. */
-static bool send_segment(struct tcp_conn *conn, uint32_t seq, uint32_t length, uint8_t flags)
+/*
+ * Sends up to `count` segments in a row, and returns how many. Only empty segments carry SACK
+ * blocks, so that a full one always holds `mss` bytes.
+ */
+static ALWAYS_INLINE uint32_t send_segments(struct tcp_conn *conn, uint32_t seq, uint32_t length,
+                                            uint8_t flags, uint32_t count)
 {
     struct net *net = conn->stack->with.net;
     struct tcp_header *header = net_begin_segment(net, &conn->path);
     if (UNLIKELY(!header))
-        return false;
+        return 0;
 
     struct tcp_fields out;
     memset(&out.options, 0, offsetof(struct tcp_options, sacks));
@@ -87,12 +91,20 @@ static bool send_segment(struct tcp_conn *conn, uint32_t seq, uint32_t length, u
     if (UNLIKELY(conn->reassembly) && conn->has_sack && length == 0)
         tcp_reassembly_describe(conn, &out.options);
 
-    write_header(header, &out);
-    net_send_queued(net, &conn->path, &conn->flow.key, &conn->send_queue, seq - conn->queue_seq,
-                    length);
+    uint32_t header_length = write_header(header, &out);
     conn->rcv_acked = conn->rcv_nxt;
     conn->owes_ack = false;
-    return true;
+    if (length > 0)
+        return net_send_queued(
+            net, &conn->path, &conn->flow.key,
+            (struct queued_segments){&conn->send_queue, seq - conn->queue_seq, length, count});
+    net_send_segment(net, &conn->path, &conn->flow.key, header_length);
+    return 1;
+}
+
+static bool send_segment(struct tcp_conn *conn, uint32_t seq, uint32_t length, uint8_t flags)
+{
+    return send_segments(conn, seq, length, flags, 1);
 }
 
 /* After the peer shrank its window, it would ignore a segment numbered beyond it. */
@@ -105,7 +117,7 @@ static uint32_t acceptable_seq(const struct tcp_conn *conn)
 
 bool tcp_send_ack(struct tcp_conn *conn)
 {
-    return send_segment(conn, acceptable_seq(conn), 0, TCP_ACK);
+    return send_segments(conn, acceptable_seq(conn), 0, TCP_ACK, 1);
 }
 
 void tcp_send_probe(struct tcp_conn *conn)
@@ -178,14 +190,18 @@ static bool send_new_data(struct tcp_conn *conn, bool push)
         /* A sliver of window is used only when no acknowledgement is coming to widen it. */
         if (usable < length && tcp_in_flight(conn) == 0)
             length = usable;
-        if (length == 0 || length > usable || tcp_pipe(conn) + length > conn->cwnd) {
+        usable = MIN(usable, conn->cwnd - MIN(conn->cwnd, tcp_pipe(conn)));
+        if (length == 0 || length > usable) {
             if (conn->waiting_since == 0)
                 tcp_restart_timer(conn);
             break;
         }
-        if (!send_segment(conn, conn->snd_nxt, length, TCP_ACK | (length == unsent ? TCP_PSH : 0)))
+        uint32_t count = MIN(unsent, usable) / length;
+        uint8_t flags = TCP_ACK | (count * length == unsent ? TCP_PSH : 0);
+        uint32_t sent = send_segments(conn, conn->snd_nxt, length, flags, count);
+        if (sent == 0)
             return false;
-        note_sent(conn, length);
+        note_sent(conn, sent * length);
     }
     return true;
 }

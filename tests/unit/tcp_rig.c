@@ -38,14 +38,14 @@ void net_send_segment(struct net *net, struct net_path *path, const struct flow_
     segment->length = (uint16_t)length;
 }
 
-void net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
-                     struct byte_queue *queue, uint32_t offset, uint32_t length)
+uint32_t net_send_queued(struct net *net, struct net_path *path, const struct flow_key *key,
+                         struct queued_segments segments)
 {
     uint8_t *bytes = net->wire[net->sent % RIG_WIRE].bytes;
     uint32_t header_length = tcp_header_length((const struct tcp_header *)bytes);
-    if (length > 0)
-        byte_queue_read(queue, offset, bytes + header_length, length);
-    net_send_segment(net, path, key, header_length + length);
+    byte_queue_read(segments.queue, segments.offset, bytes + header_length, segments.length);
+    net_send_segment(net, path, key, header_length + segments.length);
+    return 1;
 }
 
 static struct rig *rig_of(struct tcp_stack *stack)

@@ -90,11 +90,12 @@ static void checksums_match_rfc_1071_at_every_length_and_alignment(void **state 
         const uint8_t *start = bytes + length % 37;
         assert_int_equal(ntohs(checksum_finish(checksum_sum(start, length))),
                          plain_checksum(start, length));
-        uint8_t copy[2001] = {0};
+        uint8_t room[2100] = {0};
+        uint8_t *copy = room + 1 + length % 67;
         assert_int_equal(ntohs(checksum_finish(checksum_copy(copy, start, length))),
                          plain_checksum(start, length));
         assert_memory_equal(copy, start, length);
-        assert_int_equal(copy[length], 0);
+        assert_int_equal(copy[-1] | copy[length], 0);
     }
     memset(bytes, 0xff, sizeof bytes);
     assert_int_equal(ntohs(checksum_finish(checksum_sum(bytes, sizeof bytes))),
