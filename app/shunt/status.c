@@ -9,7 +9,10 @@ static void print_status(json_t *status)
 {
     json_int_t seconds = remote_number(status, "uptime_seconds");
     bool forwarding = json_is_true(json_object_get(status, "message_forwarding"));
-    printf("state     %s\n", remote_text(status, "state").text);
+    printf("state     %s", remote_text(status, "state").text);
+    if (json_is_integer(json_object_get(status, "stuck_worker")))
+        printf(": worker %lld makes no progress", remote_number(status, "stuck_worker"));
+    putchar('\n');
     printf("version   %s\n", remote_text(status, "version").text);
     printf("pid       %lld\n", remote_number(status, "pid"));
     printf("uptime    %lldd %02lld:%02lld:%02lld\n", seconds / 86400, seconds / 3600 % 24,

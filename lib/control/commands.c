@@ -40,15 +40,16 @@ static json_t *describe_ports(const struct control_state *state)
     return ports;
 }
 
-static json_t *run_status(void *context, const json_t *request UNUSED, struct error *error UNUSED)
+json_t *control_status(void *context, const json_t *request UNUSED, struct error *error UNUSED)
 {
     const struct control_state *state = context;
     const struct config *config = control_config(state);
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     SSL_CTX *tls = config->endpoint.tls;
     /* clang-format off */
-    return json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:s?, s:o*, s:I, s:b, s:o}",
-        "state", state->is_draining ? "draining" : "forwarding",
+    return json_pack("{s:s, s:o*, s:s, s:i, s:I, s:I, s:I, s:s?, s:o*, s:I, s:b, s:o}",
+        "state", state->has_stuck_worker ? "stuck" : state->is_draining ? "draining" : "forwarding",
+        "stuck_worker", state->has_stuck_worker ? json_integer(state->stuck_worker) : NULL,
         "version", SHUNT_VERSION,
         "pid", getpid(),
         "uptime_seconds", (json_int_t)(control_seconds() - state->started),
@@ -124,7 +125,7 @@ const struct control_command control_commands[] = {
     {"reset", .run = connections_reset},
     {"routes", .run = view_routes},
     {"stats", .run = run_stats},
-    {"status", .run = run_status},
+    {"status", .run = control_status},
     {"waiting", .run = view_waiting},
     {0},
 };

@@ -14,6 +14,8 @@ struct control_state {
     struct reload reload;
     int64_t started; /* by control_seconds() */
     bool is_draining;
+    bool has_stuck_worker;
+    unsigned stuck_worker;
 };
 
 /* Changes with each reload, so do not keep it. */
@@ -24,6 +26,9 @@ static inline const struct config *control_config(const struct control_state *st
 
 /* Their context is a `struct control_state`. */
 extern const struct control_command control_commands[];
+
+/* The command "status". It calls no worker, so it can answer while one is stuck. */
+json_t *control_status(void *context, const json_t *request, struct error *error);
 
 /* A clock that never goes back. */
 int64_t control_seconds(void);

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "control/commands.h"
+#include "control/health.h"
 #include "control/resolver.h"
 
 enum {
@@ -17,6 +18,7 @@ enum {
 
 struct control {
     struct control_state state;
+    struct health health;
     struct event_base *loop;
     struct control_server *server;
     struct resolver *resolver;
@@ -48,6 +50,7 @@ static void start_draining(struct control *control, int signal)
     uint32_t seconds = control_config(&control->state)->endpoint.drain_seconds;
     log_write(LOG_LEVEL_INFO, "SIG%s: draining for at most %u s", sigabbrev_np(signal), seconds);
     control->state.is_draining = true;
+    health_tick(&control->health);
     forwarder_drain(control->state.forwarder);
     event_base_loopexit(control->loop, &(struct timeval){.tv_sec = seconds});
 }
@@ -98,6 +101,7 @@ static void on_tick(int none UNUSED, short what UNUSED, void *argument)
     struct control *control = argument;
     duties_tick(control->state.duties, now_ms());
     reload_advance(&control->state.reload, control->state.duties);
+    health_tick(&control->health);
     if (control->state.is_draining && forwarder_is_drained(control->state.forwarder))
         event_base_loopbreak(control->loop);
 }
@@ -170,6 +174,7 @@ bool control_run(const char *config_path, struct config **config, struct forward
         .state = {.forwarder = forwarder, .started = control_seconds()},
     };
     reload_init(&control.state.reload, config_path, *config, forwarder);
+    health_init(&control.health, &control.state, control_socket_descriptor(socket));
     bool done = (open_loop(&control, control_socket_descriptor(socket)) && serve(&control)) ||
                 error_set(error, "the control loop failed: %s", strerror(errno));
     close_loop(&control);

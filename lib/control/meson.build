@@ -8,7 +8,8 @@ notice = declare_dependency(
   link_with: static_library('notice', 'notice.c', dependencies: [route, libxml2, unistring]),
   dependencies: route)
 
-control_needs = [control_client, explain, notice, tds, worker, libevent, threads, xxhash]
+control_needs = [control_client, explain, notice, tds, worker, libevent, systemd,
+                 threads, xxhash]
 control = declare_dependency(
   link_with: static_library('control',
     files(
@@ -18,6 +19,7 @@ control = declare_dependency(
       'connections.c',
       'control.c',
       'duties.c',
+      'health.c',
       'inquiries.c',
       'learned.c',
       'mirrors.c',

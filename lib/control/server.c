@@ -97,7 +97,7 @@ static void run_command(struct control_client *client, const json_t *request, st
     json_t *result = NULL;
     if (!name) {
         error_set(error, "a request is a JSON object with a \"command\"");
-    } else if (!command->name) {
+    } else if (!command->run && !command->start) {
         error_set(error, "shuntd " SHUNT_VERSION " has no such command");
     } else if (command->run) {
         result = command->run(client->server->context, request, error);

@@ -12,7 +12,7 @@
 struct control_server;
 struct control_client;
 
-/* A table of them ends with an empty one. */
+/* A table of them ends with one without a name, whose `run`, if any, takes all other commands. */
 struct control_command {
     const char *name;
     /* Returns a new reference to the result. NULL with `error` untouched means out of memory. */

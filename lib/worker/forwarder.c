@@ -10,6 +10,7 @@
 
 enum {
     CALL_POLL_US = 20,
+    QUICK_POLLS = 1000, /* after which a call is polled each millisecond */
     /* What EAL and the drivers take for themselves, and what the heap loses to alignment. */
     DPDK_OVERHEAD_MB = 32,
 };
@@ -19,6 +20,7 @@ static_assert((int)CONFIG_MAX_PORTS <= (int)HOST_MAX_PORTS, "every configured po
 struct forwarder {
     struct routing routing;
     bool is_running;
+    struct forwarder_watcher watcher;
     struct counters own_counters;
     struct host host;
     struct handshaker handshaker;
@@ -188,6 +190,27 @@ struct worker *forwarder_worker(const struct forwarder *forwarder, unsigned inde
     return forwarder->workers[index];
 }
 
+void forwarder_watch(struct forwarder *forwarder, const struct forwarder_watcher *watcher)
+{
+    forwarder->watcher = *watcher;
+}
+
+/* It counts its sleeps and reads no clock, so a pause of the whole process blames no worker. */
+static void await_answer(const struct forwarder *forwarder, unsigned index)
+{
+    const struct forwarder_watcher *watcher = &forwarder->watcher;
+    const struct worker *worker = forwarder->workers[index];
+    bool is_stuck = false;
+    for (uint64_t polls = 0; atomic_load_explicit(&worker->call, memory_order_acquire); polls++) {
+        is_stuck = watcher->owner && polls >= QUICK_POLLS + FORWARDER_STUCK_SECONDS * MS_PER_S;
+        if (is_stuck)
+            watcher->while_stuck(watcher->owner, index);
+        rte_delay_us_sleep(polls < QUICK_POLLS ? CALL_POLL_US : 1000);
+    }
+    if (is_stuck)
+        watcher->recovered(watcher->owner, index);
+}
+
 void forwarder_call_one(struct forwarder *forwarder, unsigned index,
                         void (*function)(struct worker *worker, void *argument), void *argument)
 {
@@ -198,8 +221,7 @@ void forwarder_call_one(struct forwarder *forwarder, unsigned index,
         return;
     }
     atomic_store_explicit(&worker->call, &call, memory_order_release);
-    while (atomic_load_explicit(&worker->call, memory_order_acquire))
-        rte_delay_us_sleep(CALL_POLL_US);
+    await_answer(forwarder, index);
 }
 
 void forwarder_call(struct forwarder *forwarder,

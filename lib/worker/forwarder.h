@@ -9,6 +9,10 @@
 #include "config/config.h"
 #include "worker/worker.h"
 
+enum {
+    FORWARDER_STUCK_SECONDS = 3,
+};
+
 struct forwarder;
 
 /*
@@ -39,6 +43,16 @@ void forwarder_call(struct forwarder *forwarder,
 
 void forwarder_call_one(struct forwarder *forwarder, unsigned index,
                         void (*function)(struct worker *worker, void *argument), void *argument);
+
+/* Hears of a call that a worker has left unanswered for FORWARDER_STUCK_SECONDS. */
+struct forwarder_watcher {
+    /* About each millisecond from then on, inside forwarder_call. It must call no worker. */
+    void (*while_stuck)(void *owner, unsigned worker);
+    void (*recovered)(void *owner, unsigned worker);
+    void *owner;
+};
+
+void forwarder_watch(struct forwarder *forwarder, const struct forwarder_watcher *watcher);
 
 /* The clock that the workers' timers follow. */
 uint64_t forwarder_now_ms(void);
