@@ -225,6 +225,8 @@ static void remember_departed(struct dialogs *dialogs)
 void dialogs_advance(struct dialogs *dialogs, uint64_t now)
 {
     remember_departed(dialogs);
+    if (now > dialogs->timers.now + WIRE_TIME_TO_LIVE_MS / 2)
+        dialogs->late_at = now;
     timer_wheel_advance(&dialogs->timers, now);
 }
 

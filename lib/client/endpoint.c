@@ -47,7 +47,9 @@ static bool poll_link(struct link *link, int operation, struct error *error)
 
 bool link_start(struct link *link, int socket, const char *host, struct error *error)
 {
-    const struct settings *settings = &link->endpoint->settings;
+    struct settings *settings = &link->endpoint->settings;
+    if (!settings_renew_tls(settings, error))
+        endpoint_log(link->endpoint, "%s; going on with the files as they were", error->text);
     link->awaits_writable = true;
     return connection_start(&link->connection, socket, settings->tls, host,
                             host ? settings->database : NULL, error) &&

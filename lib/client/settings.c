@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 #include "client/dialogs.h"
@@ -110,16 +112,49 @@ static bool read_names(struct settings *settings, const struct shunt_options *op
            ((settings->database = strdup(options->database)) || error_set(error, "out of memory"));
 }
 
+/* Never 0. */
+static uint64_t stamp_tls_files(const struct settings *settings)
+{
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(settings->tls_paths); i++) {
+        struct stat file = {0};
+        (void)stat(settings->tls_paths[i], &file);
+        const int64_t marks[] = {(int64_t)file.st_ino, file.st_size, file.st_ctim.tv_sec,
+                                 file.st_ctim.tv_nsec};
+        stamp = XXH3_64bits_withSeed(marks, sizeof marks, stamp);
+    }
+    return stamp | 1;
+}
+
+bool settings_renew_tls(struct settings *settings, struct error *error)
+{
+    char *const *paths = settings->tls_paths;
+    uint64_t stamp = paths[0] ? stamp_tls_files(settings) : 0;
+    if (stamp == settings->tls_stamp)
+        return true;
+    settings->tls_stamp = stamp;
+    SSL_CTX *renewed = tls_context_create(&(struct tls_files){paths[0], paths[1], paths[2]}, error);
+    if (!renewed)
+        return false;
+    SSL_CTX_free(settings->tls);
+    settings->tls = renewed;
+    return true;
+}
+
 static bool read_encryption(struct settings *settings, const struct shunt_options *options,
                             struct error *error)
 {
-    struct tls_files files = {options->certificate, options->key, options->ca};
+    const char *paths[] = {options->certificate, options->key, options->ca};
     if (options->encryption_disabled)
-        return !(files.certificate || files.key || files.ca) ||
+        return !(paths[0] || paths[1] || paths[2]) ||
                error_set(error, "with encryption disabled, certificate, key and ca have no use");
-    if (!files.certificate || !files.key || !files.ca)
-        return error_set(error, "give certificate, key and ca, or disable encryption");
-    return (settings->tls = tls_context_create(&files, error));
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        if (!paths[i])
+            return error_set(error, "give certificate, key and ca, or disable encryption");
+        if (!(settings->tls_paths[i] = strdup(paths[i])))
+            return error_set(error, "out of memory");
+    }
+    return settings_renew_tls(settings, error);
 }
 
 bool settings_read(struct settings *settings, const struct shunt_options *options,
@@ -141,4 +176,6 @@ void settings_clear(struct settings *settings)
     free(settings->allow.prefixes);
     free(settings->database);
     SSL_CTX_free(settings->tls);
+    for (size_t i = 0; i < ARRAY_SIZE(settings->tls_paths); i++)
+        free(settings->tls_paths[i]);
 }

@@ -20,11 +20,16 @@ struct settings {
     struct guid broker_instance;
     char *database;
     SSL_CTX *tls;
+    char *tls_paths[3]; /* certificate, key and ca */
+    uint64_t tls_stamp; /* of those files when they were last read */
 };
 
 /* `settings` starts zeroed, and needs clearing even after a failure. */
 bool settings_read(struct settings *settings, const struct shunt_options *options,
                    struct error *error);
 void settings_clear(struct settings *settings);
+
+/* Reads the TLS files again if they have changed. If they are unfit, `tls` stays as it was. */
+bool settings_renew_tls(struct settings *settings, struct error *error);
 
 struct ip_endpoint settings_endpoint_of(const struct sockaddr *address);

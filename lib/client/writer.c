@@ -2,8 +2,6 @@
 #include "client/dialog.h"
 
 enum {
-    /* No copy of a frame is on its way for longer, so this much past its lifetime a dialog can go.
-     */
     GRACE_MS = 2 * WIRE_TIME_TO_LIVE_MS,
     TRIM_AFTER_MS = 1000,
 };
@@ -186,11 +184,20 @@ static void trim(struct buffer *buffer)
         buffer_free(buffer);
 }
 
+/*
+ * No copy of its opening is on the way for longer. But a frame does not age in the socket of a
+ * process that was stopped, so that has to be read first.
+ */
+static uint64_t time_to_forget(const struct shunt_dialog *dialog)
+{
+    return MAX(dialog->expires, dialog->dialogs->late_at) + GRACE_MS;
+}
+
 void dialog_on_time(struct timer *timer)
 {
     struct shunt_dialog *dialog = CONTAINER_OF(timer, struct shunt_dialog, timer);
     struct timer_wheel *timers = &dialog->dialogs->timers;
-    if (dialog->is_remembered && timers->now >= dialog->expires + GRACE_MS) {
+    if (dialog->is_remembered && timers->now >= time_to_forget(dialog)) {
         dialog_destroy(dialog);
         return;
     }
@@ -206,5 +213,5 @@ void dialog_on_time(struct timer *timer)
     if (dialog->phase != DIALOG_CLOSED)
         timer_set(timers, timer, MIN(dialog->resend_at ?: UINT64_MAX, dialog->expires));
     else if (dialog->is_remembered)
-        timer_set(timers, timer, dialog->expires + GRACE_MS);
+        timer_set(timers, timer, time_to_forget(dialog));
 }

@@ -50,8 +50,7 @@ def test_lines_of_every_kind_and_64_mib_arrive_as_they_were(lab, scene):
 
 def test_100000_messages_cross_two_forwarders_that_are_killed_and_restarted(lab):
     ca = Authority(lab.directory)
-    shop, orders = (replace(site, identity=ca.issue(site.service, site.host.address))
-                    for site in shop_and_orders(lab))
+    shop, orders = (site.certified(ca) for site in shop_and_orders(lab))
 
     def forwarder(number, *routes):
         identity = ca.issue(f"hub{number}", lab.lan.address(number))

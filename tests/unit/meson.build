@@ -1,5 +1,6 @@
 cmocka = dependency('cmocka', include_type: 'system')
 
+dialog_rig = declare_dependency(sources: 'dialog_rig.c', dependencies: client)
 tcp_rig = declare_dependency(sources: 'tcp_rig.c', dependencies: [tcp, net])
 passthrough_rig = declare_dependency(
   sources: 'passthrough_rig.c', dependencies: [passthrough, ring_driver])
@@ -10,6 +11,8 @@ examples = declare_dependency(
 unit_tests = {
   'control_server': [control],
   'config': [config, examples, libxml2],
+  'dialog_link': [dialog_rig],
+  'dialogs': [dialog_rig],
   'import': [config],
   'route_examples': [config, examples],
   'route_large': [config],

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Iterable, Optional, Sequence
 from uuid import UUID
 
-from .certificates import Identity
+from .certificates import Authority, Identity
 from .daemon import SHUNT, Daemon
 from .lab import Lab, route
 from .network import Host
@@ -109,6 +109,9 @@ class Site:
 
     def route(self, **attributes: object) -> str:
         return route(self.service, self.url, broker_instance=self.instance, **attributes)
+
+    def certified(self, ca: Authority) -> "Site":
+        return replace(self, identity=ca.issue(self.service, self.host.address))
 
     def beside(self, instance: Optional[UUID] = None) -> "Site":
         """The same service on the next port: a mirror partner, or with `instance` a twin."""
