@@ -1,5 +1,4 @@
-/* shunt ping: the round trip to a service's libshunt, and which way is at fault if there is none.
- */
+/* shunt ping: the round trip to a service, and which way is at fault if there is none. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -144,8 +144,7 @@ static void forget(struct source *source)
     free(source);
 }
 
-/* No event is taken while a command runs, so its dialog stays and the window holds the rest back.
- */
+/* No event is taken while a command runs: its dialog stays, and the window holds the rest. */
 static void take_events(struct receiving *receiving)
 {
     struct error failure;
@@ -188,6 +187,8 @@ static void take_turn(struct receiving *receiving, int limit_ms)
 /* A first signal lets the command finish. A second kills it, and its message is not taken. */
 static void finish_last_command(struct receiving *receiving)
 {
+    if (receiving->child)
+        party_say(&receiving->party, "waiting for the command; another signal kills it");
     while (receiving->child && receiving->party.stop_signals < 2)
         take_turn(receiving, -1);
     if (receiving->child) {

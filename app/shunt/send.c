@@ -29,6 +29,7 @@ struct sending {
     /* From the first line that is not acknowledged, since a new dialog may need them again. */
     struct buffer input;
     size_t sent_bytes;
+    struct buffer lengths; /* a uint32_t for each line among those */
     size_t searched_bytes; /* beyond those, for the end of a line */
     bool is_input_over;
     struct error input_failure;
@@ -108,6 +109,8 @@ static void send_lines(struct sending *sending, uint64_t now)
         } else if (!end) {
             sending->searched_bytes = held;
         } else if (shunt_send(sending->dialog, sending->type, line, length, &error)) {
+            *(uint32_t *)command_need(buffer_extend(&sending->lengths, sizeof(uint32_t))) =
+                (uint32_t)length + 1;
             sending->sent_bytes += length + 1;
             sending->searched_bytes = 0;
             sending->sent++;
@@ -126,14 +129,16 @@ static void take_progress(struct sending *sending, const struct shunt_event *eve
                sizeof sending->pinned.text);
         sending->target.to_broker_instance = sending->pinned.text;
     }
-    for (; sending->acknowledged < sending->first_line + event->acknowledged;
-         sending->acknowledged++) {
-        const char *line = buffer_front(&sending->input);
-        size_t length = (size_t)((const char *)rawmemchr(line, '\n') + 1 - line);
-        buffer_drop(&sending->input, length);
-        sending->sent_bytes -= length;
+    size_t lines = sending->first_line + event->acknowledged - sending->acknowledged;
+    size_t bytes = 0;
+    for (size_t i = 0; i < lines; i++)
+        bytes += ((const uint32_t *)buffer_front(&sending->lengths))[i];
+    buffer_drop(&sending->lengths, lines * sizeof(uint32_t));
+    buffer_drop(&sending->input, bytes);
+    sending->sent_bytes -= bytes;
+    sending->acknowledged += lines;
+    if (lines > 0)
         sending->waiting_since = 0;
-    }
 }
 
 static void take_close(struct sending *sending, const struct shunt_event *event)
@@ -147,6 +152,7 @@ static void take_close(struct sending *sending, const struct shunt_event *event)
     if (event->code == SHUNT_MOVED || (is_forgotten && sending->may_repeat)) {
         sending->sent = sending->acknowledged;
         sending->sent_bytes = sending->searched_bytes = 0;
+        buffer_clear(&sending->lengths);
     } else if (!is_settled || event->code >= 0) {
         struct error *ending = is_settled ? &sending->ending : &sending->failure;
         if (event->code > 0)
@@ -271,5 +277,6 @@ int command_send(const struct command *command, int argc, char **argv)
     say_farewell(&sending);
     party_close(party);
     buffer_free(&sending.input);
+    buffer_free(&sending.lengths);
     return report(&sending);
 }

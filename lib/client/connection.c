@@ -30,13 +30,37 @@ static void set_socket_options(int socket)
         (void)setsockopt(socket, options[i][0], options[i][1], &options[i][2], sizeof(int));
 }
 
-/* OpenSSL writes to memory, since its own writes to a socket could raise SIGPIPE. */
+static int take_records(BIO *sink, const char *bytes, size_t length, size_t *written)
+{
+    *written = length;
+    return buffer_append(BIO_get_data(sink), bytes, length);
+}
+
+static long control_sink(BIO *sink UNUSED, int command, long number UNUSED, void *pointer UNUSED)
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+/* OpenSSL's own writes to a socket would take a system call a record, and could raise SIGPIPE. */
+static BIO *create_sink(struct connection *connection)
+{
+    BIO_METHOD *method = connection->sink = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "records");
+    if (!method)
+        return NULL;
+    BIO_meth_set_write_ex(method, take_records);
+    BIO_meth_set_ctrl(method, control_sink);
+    BIO *sink = BIO_new(method);
+    if (sink)
+        BIO_set_data(sink, &connection->encrypted);
+    return sink;
+}
+
 static bool start_tls(struct connection *connection, SSL_CTX *context, const char *host)
 {
     if (!(connection->tls = tls_connection_create(context, host)))
         return false;
     SSL_set_bio(connection->tls, BIO_new_socket(connection->socket, BIO_NOCLOSE),
-                BIO_new(BIO_s_mem()));
+                create_sink(connection));
     SSL_set_options(connection->tls, SSL_OP_IGNORE_UNEXPECTED_EOF);
     SSL_set_read_ahead(connection->tls, 1);
     SSL_set_default_read_buffer_len(connection->tls, READ_SIZE / 2);
@@ -68,22 +92,15 @@ static bool send_buffer(int socket, struct buffer *buffer, struct error *error)
 
 static bool send_records(struct connection *connection, struct error *error)
 {
-    BIO *memory = SSL_get_wbio(connection->tls);
-    size_t length = BIO_ctrl_pending(memory);
-    if (length > 0) {
-        char *room = buffer_extend(&connection->encrypted, length);
-        if (!room || !BIO_read_ex(memory, room, length, &length))
-            return error_set(error, "out of memory");
-    }
     return send_buffer(connection->socket, &connection->encrypted, error);
 }
 
 void connection_close(struct connection *connection)
 {
     /* An alert tells the peer why its handshake failed. */
-    if (connection->tls && SSL_get_wbio(connection->tls))
-        (void)send_records(connection, &(struct error){""});
+    (void)send_records(connection, &(struct error){""});
     SSL_free(connection->tls);
+    BIO_meth_free(connection->sink);
     if (connection->socket >= 0)
         close(connection->socket);
     buffer_free(&connection->input);

@@ -10,6 +10,7 @@
 struct connection {
     int socket; /* -1 while it is closed */
     SSL *tls;
+    BIO_METHOD *sink; /* how `tls` writes to `encrypted` */
     bool is_greeted;
     bool has_more_input; /* which polling the socket may not show */
     struct buffer input;

@@ -246,10 +246,14 @@ static const char *describe_ending(const struct dialog_ending *ending)
 
 static bool find_event(struct shunt_dialog *dialog, struct shunt_event *event)
 {
-    *event = (struct shunt_event){.dialog = dialog,
-                                  .context = dialog->context,
-                                  .sent = dialog->outbox.count,
-                                  .acknowledged = dialog->outbox.taken};
+    /* Field by field, as the compiler clears a whole one with a slow string instruction. */
+    event->dialog = dialog;
+    event->context = dialog->context;
+    event->sent = dialog->outbox.count;
+    event->acknowledged = dialog->outbox.taken;
+    event->sequence = event->length = 0;
+    event->type = event->body = event->description = "";
+    event->code = 0;
     if (dialog->phase == DIALOG_CLOSED) {
         event->kind = SHUNT_CLOSED;
         event->code = dialog->peer.code;

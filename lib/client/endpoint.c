@@ -141,12 +141,17 @@ struct shunt_endpoint *shunt_open(const struct shunt_options *options, struct sh
     return NULL;
 }
 
+static void flush(struct shunt_endpoint *endpoint)
+{
+    callers_flush(endpoint);
+    via_flush(&endpoint->via);
+}
+
 static void write_out(struct shunt_endpoint *endpoint)
 {
     endpoint->was_full = false;
     dialogs_write(&endpoint->dialogs);
-    callers_flush(endpoint);
-    via_flush(&endpoint->via);
+    flush(endpoint);
 }
 
 void shunt_close(struct shunt_endpoint *endpoint)
@@ -180,7 +185,7 @@ int shunt_timeout_ms(const struct shunt_endpoint *endpoint)
     return (int)(due - MIN(now, due));
 }
 
-void shunt_process(struct shunt_endpoint *endpoint)
+static void read_in(struct shunt_endpoint *endpoint)
 {
     struct epoll_event events[EVENTS_AT_ONCE];
     int count = epoll_wait(endpoint->poll_set, events, EVENTS_AT_ONCE, 0);
@@ -191,13 +196,23 @@ void shunt_process(struct shunt_endpoint *endpoint)
             link->is_readable = true;
         has_caller |= !link;
     }
-    endpoint->is_busy = false;
-    dialogs_advance(&endpoint->dialogs, clock_now_ms());
     if (has_caller)
         callers_accept(endpoint);
     via_read(&endpoint->via);
     callers_read(endpoint);
+}
+
+void shunt_process(struct shunt_endpoint *endpoint)
+{
+    endpoint->is_busy = false;
+    dialogs_advance(&endpoint->dialogs, clock_now_ms());
     write_out(endpoint);
+    read_in(endpoint);
+    /* After the application's turn, one ACK can tell both what was received and what was taken. */
+    if (list_is_empty(&endpoint->dialogs.eventful))
+        write_out(endpoint);
+    else
+        flush(endpoint);
 }
 
 void shunt_wait(struct shunt_endpoint *endpoint, int limit_ms)

@@ -45,8 +45,7 @@ def cpu_seconds(party: Party) -> float:
 
 def measure(shop: Side, orders: Side, source: Path, count: int) -> tuple[float, float, float]:
     """Seconds on the wall clock, of the sender's CPU and of the receiver's."""
-    receiver = orders[0].start("recv", orders[1], "--count", count, sink=Path(os.devnull))
-    orders[0].wait_until_listening()
+    receiver = orders[0].serve(orders[1], "--count", count, sink=Path(os.devnull))
     start = time.monotonic()
     sender = shop[0].start("send", shop[1], "--to=Orders", "--timeout=30", source=source)
     sending = cpu_seconds(sender)

@@ -98,10 +98,12 @@ class Site:
     instance: UUID
     port: int = 4022
     identity: Optional[Identity] = None
+    address: str = ""  # by default the host's
 
     @property
     def listen(self) -> str:
-        return f"{self.host.address}:{self.port}"
+        address = self.address or self.host.address
+        return f"[{address}]:{self.port}" if ":" in address else f"{address}:{self.port}"
 
     @property
     def url(self) -> str:
@@ -111,7 +113,7 @@ class Site:
         return route(self.service, self.url, broker_instance=self.instance, **attributes)
 
     def certified(self, ca: Authority) -> "Site":
-        return replace(self, identity=ca.issue(self.service, self.host.address))
+        return replace(self, identity=ca.issue(self.service, self.address or self.host.address))
 
     def beside(self, instance: Optional[UUID] = None) -> "Site":
         """The same service on the next port: a mirror partner, or with `instance` a twin."""
@@ -130,6 +132,11 @@ class Site:
                          "--service", self.service, "--broker-instance", self.instance,
                          *encryption, *options], source, sink)
 
+    def serve(self, via: Daemon | str, *options: object, sink: Optional[Path] = None) -> Party:
+        party = self.start("recv", via, *options, sink=sink)
+        self.wait_until_listening()
+        return party
+
     def wait_until_listening(self) -> None:
         wait_until(lambda: self.host.run(f"ss -Hltn sport = {self.port}"), f"{self.url} to listen")
 
@@ -138,3 +145,21 @@ def shop_and_orders(lab: Lab) -> tuple[Site, Site]:
     """An initiator on the lab's client, and a target on its server."""
     return (Site(lab, lab.client, "Shop", UUID("50505050-0000-4000-8000-000000000001")),
             Site(lab, lab.server, "Orders", UUID("e0e0e0e0-0000-4000-8000-000000000001")))
+
+
+class Scene:
+    """Shop and Orders with one forwarder between them, and a second Shop to ping from."""
+
+    def __init__(self, lab: Lab) -> None:
+        self.shop, self.orders = shop_and_orders(lab)
+        self.monitor = self.shop.beside(UUID(int=7))
+        self.daemon = lab.shuntd(self.shop.route(), self.orders.route(), self.monitor.route())
+
+    def send(self, *options: object, source: Optional[Path] = None) -> Party:
+        return self.shop.start("send", self.daemon, "--to=Orders", *options, source=source)
+
+    def recv(self, *options: object, sink: Optional[Path] = None) -> Party:
+        return self.orders.serve(self.daemon, *options, sink=sink)
+
+    def ping(self, *options: object) -> Party:
+        return self.monitor.start("ping", self.daemon, "--to=Orders", "--timeout=30", *options)
