@@ -72,11 +72,21 @@ static int64_t expiry_of(const X509 *certificate)
 
 int64_t tls_context_expiry(SSL_CTX *context)
 {
-    STACK_OF(X509) *chain = NULL;
-    SSL_CTX_get0_chain_certs(context, &chain);
-    int64_t earliest = expiry_of(SSL_CTX_get0_certificate(context));
-    for (int i = 0; i < sk_X509_num(chain); i++)
-        earliest = MIN(earliest, expiry_of(sk_X509_value(chain, i)));
+    X509 *own = SSL_CTX_get0_certificate(context);
+    STACK_OF(X509) *intermediates = NULL;
+    SSL_CTX_get0_chain_certs(context, &intermediates);
+    int64_t earliest = expiry_of(own);
+    X509_STORE_CTX *search = X509_STORE_CTX_new();
+    if (search &&
+        X509_STORE_CTX_init(search, SSL_CTX_get_cert_store(context), own, intermediates)) {
+        /* Whatever the verdict, it leaves as much of the chain as it found. */
+        (void)X509_verify_cert(search);
+        STACK_OF(X509) *chain = X509_STORE_CTX_get0_chain(search);
+        for (int i = 0; i < sk_X509_num(chain); i++)
+            earliest = MIN(earliest, expiry_of(sk_X509_value(chain, i)));
+    }
+    X509_STORE_CTX_free(search);
+    ERR_clear_error();
     return earliest;
 }
 
@@ -90,7 +100,9 @@ SSL *tls_connection_create(SSL_CTX *context, const char *host)
         return connection;
     }
     SSL_set_connect_state(connection);
-    SSL_set_hostflags(connection, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    /* A common name stands for a database, never for a host. */
+    SSL_set_hostflags(connection,
+                      X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     if (ip_parse(host, &(struct ip_address){{0}})
             ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(connection), host)
             : SSL_set1_host(connection, host) && SSL_set_tlsext_host_name(connection, host))

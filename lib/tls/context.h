@@ -19,7 +19,7 @@ struct tls_files {
 /* Serves for dialling and accepting alike. SSL_CTX_free frees it. */
 SSL_CTX *tls_context_create(const struct tls_files *files, struct error *error);
 
-/* When the certificate or an intermediate runs out, in seconds since 1970. */
+/* When the certificate, an intermediate or their authority runs out, in seconds since 1970. */
 int64_t tls_context_expiry(SSL_CTX *context);
 
 /*

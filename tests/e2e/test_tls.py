@@ -154,6 +154,28 @@ def test_bad_hops_get_nothing_and_nothing_is_lost(lab, ca, stranger, hub, client
     daemon.expect(waiting=len(hops))
 
 
+def test_a_hop_needs_its_host_name_and_gets_no_plain_text(lab, ca, hub, client):
+    address = lab.server.address
+    hops = {"right": lab.service(tls=ca.issue("x", "right").context(server=True)),
+            "wrong": lab.service(tls=ca.issue("y", "right").context(server=True)),
+            "common": lab.service(tls=ca.issue("common", address).context(server=True))}
+    with lab.server.socket() as plain:
+        plain.bind(("", 4022))
+        plain.listen()
+        daemon = lab.shuntd(*(route(name, hop.url.replace(address, name))
+                              for name, hop in hops.items()),
+                            route("plain", lab.url(4022)), **hub.attributes())
+        daemon.hosts_file.write_text(f"{address} {' '.join(hops)}\n")
+        lab.sender(daemon, tls=client.context()).send_all(map(Message, [*hops, "plain"]))
+        for _ in range(2):
+            with plain.accept()[0] as dialled:
+                assert dialled.recv(65536).startswith(b"\x16\x03")
+                dialled.sendall(hello())
+    wait_until(lambda: daemon.log.count("hostname mismatch") >= 2, "both wrong names in the log")
+    daemon.expect(forwarded=1, waiting=3)
+    hops["right"].wait(1)
+
+
 def test_speaking_as_a_database_takes_its_certificate(lab, ca, hub, client, service):
     app = database("App", route(None, service.url), broker_instance=APP, allow=lab.client.address)
     daemon = lab.shuntd(databases=[app], **hub.attributes())
@@ -210,6 +232,10 @@ def test_check_and_status_show_the_days_left(lab, ca, daemon, hub):
     assert daemon.report("status")["certificate_days_left"] == 364
     checked = run(SHUNT, "check", "--config", daemon.config, "--json")
     assert json.loads(checked.stdout)["certificate_days_left"] == 364
+    run("openssl", "x509", "-in", hub.ca, "-key", hub.ca.with_suffix(".key"), "-days", "10",
+        "-out", hub.ca).check_returncode()
+    checked = run(SHUNT, "check", "--config", daemon.config, "--json")
+    assert json.loads(checked.stdout)["certificate_days_left"] == 9
     ca.issue("hub", lab.lan.address(10), is_expired=True)
     assert "has expired" in run(SHUNT, "check", "--config", daemon.config).stderr
     hub.ca.unlink()
