@@ -245,12 +245,13 @@ static void end_dialog(struct shunt_dialog *dialog, int32_t code, const char *de
     char body[sizeof(struct wire_ending) + SHUNT_MAX_DESCRIPTION];
     *(struct wire_ending *)body = (struct wire_ending){dialog->inbox.taken, code};
     memcpy(body + sizeof(struct wire_ending), description, length);
-    bool is_unknown = dialog->phase == DIALOG_SEEKING && dialog->outbox.count == 0;
-    if (is_unknown || !outbox_add(&dialog->outbox, dialog->model, code ? FRAME_ERROR : FRAME_END,
-                                  "", body, sizeof(struct wire_ending) + length)) {
+    if (dialog->phase == DIALOG_SEEKING && dialog->outbox.count == 0) {
         dialog_close(dialog);
         return;
     }
+    /* Out of memory, it is the lifetime that closes the dialog. */
+    (void)outbox_add(&dialog->outbox, dialog->model, code ? FRAME_ERROR : FRAME_END, "", body,
+                     sizeof(struct wire_ending) + length);
     if (dialog->phase != DIALOG_SEEKING)
         dialog_owe_ack(dialog, 0);
     dialog_close_if_done(dialog);

@@ -38,7 +38,7 @@ struct dialogs {
     struct list remembered;        /* closed and no longer the application's, oldest first */
     struct shunt_dialog *recent;   /* the last one that a frame came for */
     struct shunt_dialog *departed; /* its SHUNT_CLOSED is the event that the application holds */
-    uint64_t late_at; /* when dialogs_advance last came after a long pause */
+    uint64_t late_at;              /* when dialogs_advance last came after a long pause */
     struct timer_wheel timers;
 };
 

@@ -3,8 +3,8 @@
  * each message arrives once and in order. docs/libshunt.md has the promises in full.
  *
  * An endpoint and its dialogs belong to one thread at a time. The library starts no thread, raises
- * no signal, and blocks only in shunt_open and shunt_wait. A call that fails returns false or NULL
- * and leaves the cause in its `error`.
+ * no signal, and waits for the network only in shunt_open and shunt_wait. A call that fails returns
+ * false or NULL and leaves the cause in its `error`.
  */
 #ifndef SHUNT_H
 #define SHUNT_H
@@ -49,7 +49,8 @@ struct shunt_options {
     const char *database;        /* to speak as a database of the forwarder */
     const char *allow; /* addresses and subnets that may connect; by default the host of `via` */
 
-    const char *certificate; /* PEM files, all three needed unless encryption is disabled */
+    /* PEM files, needed unless encryption is disabled. A new connection reads any that changed. */
+    const char *certificate;
     const char *key;
     const char *ca;
     bool encryption_disabled;

@@ -165,9 +165,11 @@ def test_what_recv_does_not_print_is_not_acknowledged(scene):
 
 class Mirrored:
     def __init__(self, lab, *options):
-        shop, orders = shop_and_orders(lab)
+        ca = Authority(lab.directory)
+        shop, orders = (site.certified(ca) for site in shop_and_orders(lab))
         partner = orders.beside()
-        self.daemon = lab.shuntd(shop.route(), orders.route(mirror_address=partner.url))
+        self.daemon = lab.shuntd(shop.route(), orders.route(mirror_address=partner.url),
+                                 **ca.issue("hub", lab.lan.address(10)).attributes())
         self.principal = orders.serve(self.daemon)
         self.mirror = partner.serve(self.daemon, "--role=mirror")
         self.sender = shop.start("send", self.daemon, "--to=Orders", *options)
