@@ -18,6 +18,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
          ? (void)0                                                                                 \
          : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
 
+/* Random bytes follow one fixed series, which this starts again. */
+void fuzz_restart_random(void);
+
 struct input {
     const uint8_t *bytes;
     size_t size;

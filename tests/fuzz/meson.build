@@ -5,6 +5,7 @@ station = declare_dependency(
 
 fuzz_targets = {
   'control': ['control.c', [], [control, station]],
+  'dialogs': ['dialogs.c', [], [client]],
   'export': ['route_file.c', ['-DFILE_NAME="routes.csv"'], [importer, libxml2, unistring]],
   'frames': ['frames.c', [], [relay]],
   'packets': ['packets.c', [], [station]],
@@ -12,6 +13,6 @@ fuzz_targets = {
 }
 
 foreach name, parts : fuzz_targets
-  executable('fuzz_' + name, parts[0], c_args: parts[1], dependencies: parts[2],
+  executable('fuzz_' + name, parts[0], 'random.c', c_args: parts[1], dependencies: parts[2],
              link_args: '-fsanitize=fuzzer', build_by_default: false)
 endforeach

@@ -285,7 +285,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct arena arena = arena_on_heap();
     station.now_ms = 1000000;
-    station.random_state = 0;
+    fuzz_restart_random();
     world = (struct world){
         .worker = worker_create(&arena, host, 0, forwarder_routing(station.forwarder))};
     begin_conversations();

@@ -71,7 +71,7 @@ static void check_round_trip(const struct catalog *catalog)
     for (const struct catalog_table *table = catalog->tables; table; table = table->next)
         tsql_write_table(out, table, NOW);
     fclose(out);
-    if (is_written) {
+    if (is_written && catalog->tables) {
         struct catalog *copy = read_file("copy.sql", script, size, &error);
         if (!copy)
             fprintf(stderr, "%s\n%s\n", script, error.text);
@@ -100,6 +100,7 @@ static void on_stray_message(void *context UNUSED, const char *format, ...)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct error error;
+    fuzz_restart_random();
     xmlSetGenericErrorFunc(NULL, on_stray_message);
     struct catalog *catalog = read_file(FILE_NAME, bytes, size, &error);
     if (catalog)

@@ -105,6 +105,16 @@ def packets() -> Iterable[bytes]:
     yield ip(1, 1, b"\x08" + bytes(15)) + ip(2, 6, struct.pack(">HH8xBB6x", 9, 4022, 0x50, SYN))
 
 
+def dialogs() -> Iterable[bytes]:
+    """dialogs.c explains the steps."""
+    begin, send, end, deliver, repeat, lose, rewrite, pause = range(8)
+    settle = [deliver, 0] * 6
+    opened = [begin, 0, send, 0, *settle]
+    yield bytes([*opened, send, 17 << 3 | 1, lose, 0, pause, 12, *settle, end, 0, *settle])
+    yield bytes([*opened, end, 9, repeat, 0, rewrite, 0, 9, 0, 1, 20, 7, *settle, pause, 22])
+    yield bytes([begin, 1, *settle, *opened, send, 0, deliver, 0, rewrite, 0, 0, 0, 1, 15, 4])
+
+
 def requests() -> Iterable[bytes]:
     """Each command that the daemon's table names, bare and with every kind of argument."""
     table = (ROOT / "lib/control/commands.c").read_text(encoding="utf-8")
@@ -118,6 +128,7 @@ def requests() -> Iterable[bytes]:
 # The seeds, and the sources whose strings make the dictionary.
 TARGETS: dict[str, tuple[Callable[[], Iterable[bytes]], str]] = {
     "control": (requests, "lib/control/*.c"),
+    "dialogs": (dialogs, "lib/client/wire.h"),
     "export": (exports, "lib/import/rows*.c"),
     "frames": (frames, "lib/frame/*.c"),
     "packets": (packets, "lib/tcp/options.c"),

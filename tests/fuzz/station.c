@@ -33,15 +33,6 @@ uint64_t clock_cycles(void)
     return station.now_ms * (rte_get_timer_hz() / MS_PER_S);
 }
 
-/* Linked in place of the C library's. */
-void arc4random_buf(void *buffer, size_t size)
-{
-    for (uint8_t *byte = buffer; size > 0; size--) {
-        station.random_state = station.random_state * 6364136223846793005U + 1;
-        *byte++ = (uint8_t)(station.random_state >> 56);
-    }
-}
-
 static void discard_line(struct log_sink *sink UNUSED, const struct log_line *line UNUSED)
 {
 }

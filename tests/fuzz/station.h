@@ -19,7 +19,6 @@ struct station {
     struct forwarder *forwarder;
     struct rte_ring *incoming, *outgoing;
     uint64_t now_ms;
-    uint64_t random_state; /* stands in for arc4random, so that an input replays */
 };
 
 extern struct station station;
