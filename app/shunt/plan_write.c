@@ -68,10 +68,10 @@ static const char *new_address(const struct plan *plan, const char *old,
 static bool write_script(FILE *out, const struct plan *plan, const struct plan_server *server,
                          bool is_rollback, struct error *error)
 {
-    fprintf(out, "-- Run on %s to %s.\n", server->address.text,
-            is_rollback ? "take its routes off Shunt" : "send its routes through Shunt");
     if (!tsql_write_preamble(out, server->catalog, error))
         return false;
+    fprintf(out, "-- Run on %s to %s.\n", server->address.text,
+            is_rollback ? "take its routes off Shunt" : "send its routes through Shunt");
     for (const struct catalog_table *table = server->catalog->tables; table; table = table->next) {
         bool is_used = false;
         for (const struct catalog_route *route = table->routes; route; route = route->next) {
@@ -108,9 +108,6 @@ static bool write_file(const struct plan *plan, const struct plan_server *server
     for (char *colon = path + strlen(plan->folder); (colon = strchr(colon, ':'));)
         *colon = '_';
     FILE *out = fopen(path, "wxe");
-    /* Without the mark, sqlcmd and SSMS read a script in the machine's code page. */
-    if (out && server)
-        fputs("\ufeff", out);
     bool is_done = out && (server ? write_script(out, plan, server, is_rollback, error)
                                   : write_config(out, plan, error));
     if (!out || (ferror(out) | fclose(out)))

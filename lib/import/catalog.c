@@ -19,7 +19,7 @@ struct catalog *catalog_create(struct error *error)
     struct catalog *catalog = calloc(1, sizeof *catalog);
     if (!catalog)
         return out_of_memory(error);
-    catalog->names.ignores_case = true;
+    catalog->names.ignores_case = catalog->route_procedures.ignores_case = true;
     return catalog;
 }
 
@@ -28,6 +28,7 @@ void catalog_free(struct catalog *catalog)
     if (!catalog)
         return;
     dictionary_free(&catalog->names);
+    dictionary_free(&catalog->route_procedures);
     region_free(&catalog->region);
     free(catalog);
 }
@@ -119,6 +120,18 @@ static bool change(struct catalog *catalog, const char *what, const char **colum
     return catalog_keep(catalog, what, column, error);
 }
 
+/* The router's errors quote a bad value, which might be a login or a connection string. */
+static bool check_for_secrets(const struct route_definition *row, struct error *error)
+{
+    const char *quoted[] = {row->broker_instance, row->address, row->mirror_address};
+    for (size_t i = 0; i < ARRAY_SIZE(quoted); i++)
+        if (quoted[i] && strpbrk(quoted[i], "@="))
+            return error_set(
+                error, "%s cannot hold '@' or '='; it is not shown, as it may hold a password",
+                i == 0 ? "a broker instance" : "an address");
+    return true;
+}
+
 bool catalog_alter_route(struct catalog *catalog, struct catalog_route *route,
                          const struct route_definition *changes, struct error *error)
 {
@@ -127,7 +140,8 @@ bool catalog_alter_route(struct catalog *catalog, struct catalog_route *route,
     row->line = changes->line;
     if (!(row->file = keep_file(catalog, changes->file)))
         return out_of_memory(error);
-    return change(catalog, "service name", &row->service, changes->service, error) &&
+    return check_for_secrets(changes, error) &&
+           change(catalog, "service name", &row->service, changes->service, error) &&
            change(catalog, "broker instance", &row->broker_instance, changes->broker_instance,
                   error) &&
            change(catalog, "lifetime", &row->lifetime, changes->lifetime, error) &&
@@ -153,6 +167,10 @@ struct catalog_route *catalog_add_route(struct catalog *catalog, struct catalog_
                                         const struct route_definition *row, struct error *error)
 {
     const char *name = row->name ?: "";
+    if (!*name) {
+        error_set(error, "the route's name is missing");
+        return NULL;
+    }
     if (!catalog_keep(catalog, "route name", &name, error))
         return NULL;
     void **slot = dictionary_enter(&catalog->names, table, name, strlen(name));
@@ -192,13 +210,24 @@ static bool apply_origin(struct catalog *catalog, const char *origin, const char
     return *address || out_of_memory(error);
 }
 
+static const struct route_database *add_database(const struct catalog_table *table,
+                                                 struct router *router, struct error *error)
+{
+    struct route_database_definition definition = {
+        .name = table->name, .broker_instance = table->broker_instance, .address = table->address};
+    const struct route_database *database = router_add_database(router, &definition, error);
+    for (size_t i = 0; database && i < table->service_count; i++)
+        if (!router_add_service(router, database, table->services[i], error))
+            return NULL;
+    return database;
+}
+
 static bool build_table(struct catalog *catalog, struct catalog_table *table, struct router *router,
                         struct error *error)
 {
     const struct route_database *database =
         router_find_database(router, table->name, strlen(table->name))
-            ?: router_add_database(router, &(struct route_database_definition){.name = table->name},
-                                   error);
+            ?: add_database(table, router, error);
     if (!database)
         return error_prefix(error, "%s:%u", table->file, table->line);
 

@@ -22,7 +22,7 @@ struct catalog_table {
     const char *name;
     const char *file; /* where it was defined, or else first named */
     uint32_t line;
-    const char *broker_instance; /* this, the address and the services only describe it */
+    const char *broker_instance; /* this, the address and the services may be absent */
     const char *address;
     const char **services;
     size_t service_count;
@@ -37,6 +37,7 @@ struct catalog {
     size_t table_count;
     size_t route_count; /* dropped ones included */
     struct dictionary names;
+    struct dictionary route_procedures; /* those of the scripts so far that change routes */
     struct region region;
     const char *last_file;
 };

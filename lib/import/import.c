@@ -40,9 +40,9 @@ static bool read_source(struct import *import, struct source *source, struct err
     const char *start = source->next + strspn(source->next, " \t\n");
     const char *extension = strrchr(source->path, '.') ?: "";
     bool is_named_script = strcasecmp(extension, ".sql") == 0;
-    if (!*start && !is_named_script)
+    if (!*start)
         return error_set(error, "%s: the file is empty", source->file.text);
-    if (*start == '<')
+    if (rows_are_xml(source))
         return rows_read_xml(import, source, error);
 
     bool is_script = begins_like_script(start);

@@ -15,6 +15,7 @@ importer = declare_dependency(
       'script.c',
       'script_condition.c',
       'script_other.c',
+      'script_query.c',
       'script_route.c',
       'server.c',
       'source.c',

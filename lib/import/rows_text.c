@@ -19,9 +19,10 @@ struct reader {
     size_t column_count;
     struct span header; /* this and the next have a NULL start if there is none */
     struct span ruler;  /* only where columns are of fixed width */
-    char database[4 * ROUTE_MAX_NAME_UNITS];
+    char database[ROWS_DATABASE_BYTES];
     uint32_t rows_since_footer;
-    bool is_padded; /* as whatever has dashes under its header is */
+    bool is_padded;      /* as whatever has dashes under its header is */
+    bool may_be_mangled; /* by Windows PowerShell's default encoding */
 };
 
 static bool is_number(struct span value)
@@ -53,7 +54,9 @@ static bool try_layout(struct reader *reader, struct span line, char delimiter)
         reader->header = line;
         return true;
     }
-    if (count < SYS_ROUTES_COLUMNS || !is_number(cells->values[COLUMN_ROUTE_ID]))
+    /* Words alone might be a sentence or a statement. */
+    if (count < SYS_ROUTES_COLUMNS ||
+        (delimiter == ' ' && !is_number(cells->values[COLUMN_ROUTE_ID])))
         return false;
     struct span address = span_trim(cells->values[COLUMN_ADDRESS]);
     reader->column_count = SYS_ROUTES_COLUMNS;
@@ -61,25 +64,6 @@ static bool try_layout(struct reader *reader, struct span line, char delimiter)
         reader->columns[column] = column;
     return span_starts_with(address, "tcp:") || span_is(address, "LOCAL") ||
            span_is(address, "TRANSPORT");
-}
-
-/* sqlcmd prints this for USE. */
-static bool read_context(struct reader *reader, struct span line)
-{
-    static const char start[] = "Changed database context to '";
-    line = span_trim(line);
-    if (!span_starts_with(line, start) || span_length(line) < sizeof start + 2 ||
-        span_length(line) >= sizeof reader->database)
-        return false;
-    line = (struct span){line.start + strlen(start), line.end - strlen("'.")};
-    *(char *)mempcpy(reader->database, line.start, span_length(line)) = '\0';
-    return true;
-}
-
-static bool is_ruler(struct span line)
-{
-    return memchr(line.start, '-', span_length(line)) &&
-           strspn(line.start, "- \t,;|") >= span_length(line);
 }
 
 static struct span peek_line(const struct source *source)
@@ -103,7 +87,7 @@ bool rows_are_text(struct source *source, bool begins_like_script)
     struct reader reader = {.source = source, .cells = cells_create()};
     bool is_found = reader.cells && find_layout(&reader);
     if (is_found && begins_like_script)
-        is_found = reader.header.start ? is_ruler(peek_line(source)) : source->line == 1;
+        is_found = reader.header.start ? rows_is_ruler(peek_line(source)) : source->line == 1;
     cells_free(reader.cells);
     source_rewind(source);
     return is_found;
@@ -117,7 +101,9 @@ static bool take_ruler(struct reader *reader, struct span ruler)
         return true;
     struct cells *cells = reader->cells;
     struct span header = reader->header;
-    bool is_underline = span_length(span_trim(ruler)) == span_length(span_trim(header));
+    struct span names = span_trim(header);
+    bool is_underline = span_length(span_trim(ruler)) == span_length(names) &&
+                        !memmem(names.start, span_length(names), "  ", 2);
     for (size_t i = 0; is_underline && i < MIN(span_length(ruler), span_length(header)); i++)
         is_underline = (ruler.start[i] == ' ') == (header.start[i] == ' ');
     reader->ruler = is_underline ? (struct span){0} : ruler;
@@ -127,12 +113,35 @@ static bool take_ruler(struct reader *reader, struct span ruler)
 
 static bool check_header(const struct reader *reader, struct error *error)
 {
-    for (size_t i = 0; i < reader->column_count; i++)
+    for (size_t i = 0; i < reader->column_count; i++) {
         if (reader->columns[i] != COLUMN_OTHER && has_column(reader, reader->columns[i], i))
             return error_set(error, "column %zu has the same name as an earlier one", i + 1);
+        if (reader->columns[i] == COLUMN_OTHER &&
+            !rows_check_other_column(reader->cells->values[i], error))
+            return false;
+    }
     return has_column(reader, COLUMN_SERVICE, reader->column_count) ||
            error_set(error, "the header has no remote_service_name, without which every route "
                             "would match every service; export all the columns of sys.routes");
+}
+
+/* The table that sqlcmd said it was in, unless the user names one. May be NULL. */
+static const char *context_of(const struct reader *reader)
+{
+    return reader->import->database || !*reader->database ? NULL : reader->database;
+}
+
+static bool check_service(const struct reader *reader, struct span name, struct error *error)
+{
+    size_t length = span_length(name);
+    if (reader->may_be_mangled && length > 0 && memchr(name.start, '?', length))
+        return error_set(error,
+                         "the service name has a \"?\", which Export-Csv writes for any letter "
+                         "outside ASCII; export it with -Encoding UTF8");
+    if (reader->is_padded && length >= 3 &&
+        (memcmp(name.end - 3, "...", 3) == 0 || memcmp(name.end - 3, "\u2026", 3) == 0))
+        return error_set(error, "the service name is cut short to fit its column; export as CSV");
+    return true;
 }
 
 static bool read_row(struct reader *reader, struct span line, struct error *error)
@@ -156,7 +165,7 @@ static bool read_row(struct reader *reader, struct span line, struct error *erro
                          "separator needs double quotes",
                          count, reader->column_count);
     struct row row = {
-        .database = reader->import->database || !*reader->database ? NULL : reader->database,
+        .database = context_of(reader),
         .file = reader->source->file.text,
         .line = reader->source->line,
     };
@@ -165,7 +174,8 @@ static bool read_row(struct reader *reader, struct span line, struct error *erro
             row.values[reader->columns[i]] =
                 reader->is_padded ? span_trim(cells->values[i]) : cells->values[i];
     reader->rows_since_footer++;
-    return rows_add(reader->import, &row, error);
+    return check_service(reader, row.values[COLUMN_SERVICE], error) &&
+           rows_add(reader->import, &row, error);
 }
 
 static bool is_header_again(const struct reader *reader, struct span line)
@@ -180,7 +190,7 @@ static bool read_line(struct reader *reader, struct span line, struct error *err
     uint32_t count;
     if (span_starts_with(line, "\xef\xbb\xbf"))
         line.start += 3;
-    if (is_ruler(line))
+    if (rows_is_ruler(line))
         return take_ruler(reader, line) ||
                error_set(error, "the dashes do not line up with the header; export as CSV");
     if (rows_read_footer(line, &count)) {
@@ -190,7 +200,7 @@ static bool read_line(struct reader *reader, struct span line, struct error *err
                error_set(error, "the footer counts %u rows, but %u stand above it", count, found);
     }
     if (strspn(line.start, " \t,;|\"") >= span_length(line) || is_header_again(reader, line) ||
-        read_context(reader, line) || span_starts_with(line, "Completion time: ") ||
+        rows_read_context(line, reader->database) || span_starts_with(line, "Completion time: ") ||
         span_starts_with(line, "#TYPE "))
         return true;
     return read_row(reader, line, error);
@@ -201,7 +211,8 @@ static bool looks_like_route(struct span line)
     for (struct span at = line; at.start < at.end; at.start++)
         if (span_starts_with(at, "tcp://"))
             return true;
-    return memmem(line.start, span_length(line), "LOCAL", strlen("LOCAL"));
+    return memmem(line.start, span_length(line), "LOCAL", strlen("LOCAL")) ||
+           memmem(line.start, span_length(line), "TRANSPORT", strlen("TRANSPORT"));
 }
 
 static bool read_lines(struct reader *reader, struct error *error)
@@ -213,15 +224,24 @@ static bool read_lines(struct reader *reader, struct error *error)
     if (!check_header(reader, error))
         return false;
     uint32_t first_line = source->line;
+    size_t routes_before = reader->import->catalog->route_count;
+    reader->may_be_mangled =
+        strncmp(source->text.bytes, "#TYPE ", strlen("#TYPE ")) == 0 && !source->is_utf16;
     for (source_rewind(source); source_read_line(source, &line);) {
         if (source->line >= first_line) {
             if (!read_line(reader, line, error))
                 return false;
-        } else if (!read_context(reader, line) && looks_like_route(line)) {
+        } else if (!rows_read_context(line, reader->database) && looks_like_route(line)) {
             return error_set(error, "this looks like a route, but is not a row of sys.routes");
+        } else if (*line.start == '"' && !cells_cut(reader->cells, line, reader->delimiter)) {
+            return error_set(error, "a double quote is not closed on this line");
         }
     }
-    return true;
+    /* A header alone is an empty table. */
+    return reader->import->catalog->route_count > routes_before ||
+           has_column(reader, COLUMN_DATABASE, reader->column_count) ||
+           rows_enter_table(reader->import, context_of(reader), source->file.text, first_line,
+                            error);
 }
 
 bool rows_read_text(struct import *import, struct source *source, struct error *error)

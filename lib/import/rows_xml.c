@@ -5,6 +5,7 @@
  */
 #include <libxml/parser.h>
 #include <stdlib.h>
+#include <unistr.h>
 
 #include "import/rows.h"
 
@@ -12,7 +13,8 @@ enum {
     MAX_DEPTH = 16,
     MAX_TAG_BYTES = 16 << 10, /* libxml2 takes quadratic time over one tag's attributes */
     CHUNK_BYTES = 4 << 10,
-    SAX_POINTERS = 5, /* for each attribute: its name, prefix, URI, value and value's end */
+    SERVER_ROW_UNITS = 2033, /* a server cuts FOR XML into rows of this length, anywhere */
+    SAX_POINTERS = 5,        /* for each attribute: its name, prefix, URI, value and value's end */
 };
 
 struct reader {
@@ -32,11 +34,13 @@ struct reader {
     const char *database; /* of an enclosing <database> */
     unsigned database_depth;
     size_t rows_and_tables;
+    uint32_t lines_unseen; /* line ends that the parser was not given */
+    char context[ROWS_DATABASE_BYTES];
 };
 
 static uint32_t current_line(const struct reader *reader)
 {
-    return (uint32_t)reader->parser->input->line;
+    return (uint32_t)reader->parser->input->line + reader->lines_unseen;
 }
 
 /* Adds the place to a cause. The parser hears nothing more. */
@@ -56,8 +60,12 @@ static void append(struct reader *reader, struct buffer *buffer, const xmlChar *
 
 static struct row take_row(struct reader *reader)
 {
-    struct row row = {
-        .database = reader->database, .file = reader->source->file.text, .line = reader->row_line};
+    struct row row = {.database = reader->database
+                                      ?: *reader->context && !reader->import->database
+                                         ? reader->context
+                                         : NULL,
+                      .file = reader->source->file.text,
+                      .line = reader->row_line};
     for (enum column column = 0; column < COLUMN_OTHER; column++) {
         struct buffer *value = &reader->values[column];
         if (value->length)
@@ -91,9 +99,27 @@ static void begin_column(struct reader *reader, enum column column, unsigned row
     reader->has_column[column] = true;
 }
 
-static enum column find_column(const xmlChar *name)
+static enum column find_column(struct reader *reader, const xmlChar *text)
 {
-    return rows_find_column((struct span){(const char *)name, strchr((const char *)name, '\0')});
+    struct span name = {(const char *)text, strchr((const char *)text, '\0')};
+    struct error cause;
+    enum column column = rows_find_column(name);
+    if (column == COLUMN_OTHER && !rows_check_other_column(name, &cause))
+        fail_at(reader, current_line(reader), cause.text);
+    return column;
+}
+
+static bool describe_database(struct catalog *catalog, struct catalog_table *table,
+                              const struct row *row, struct error *error)
+{
+    const char *instance = row->values[COLUMN_BROKER_INSTANCE].start;
+    const char *address = row->values[COLUMN_ADDRESS].start;
+    if (!catalog_keep(catalog, "broker instance", &instance, error) ||
+        !catalog_keep(catalog, "address", &address, error))
+        return false;
+    table->broker_instance = instance ?: table->broker_instance;
+    table->address = address ?: table->address;
+    return true;
 }
 
 /* A <database> or its <service>, whose attributes were gathered like a row's. */
@@ -106,6 +132,8 @@ static void describe_table(struct reader *reader, bool is_service)
     struct catalog_table *table = catalog_enter_table(catalog, is_service ? reader->database : name,
                                                       row.file, row.line, &cause);
     if (!table || (is_service && !catalog_add_service(catalog, table, name, &cause))) {
+        fail_at(reader, row.line, cause.text);
+    } else if (!is_service && !describe_database(catalog, table, &row, &cause)) {
         fail_at(reader, row.line, cause.text);
     } else if (!is_service) {
         table->is_listed = true;
@@ -130,7 +158,7 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix U
 
     bool has_columns = false;
     for (; attribute_count > 0; attribute_count--, attributes += SAX_POINTERS) {
-        enum column column = find_column(attributes[0]);
+        enum column column = find_column(reader, attributes[0]);
         if (column == COLUMN_OTHER)
             continue;
         begin_column(reader, column, reader->depth);
@@ -140,7 +168,7 @@ static void on_start(void *context, const xmlChar *name, const xmlChar *prefix U
     bool is_service = reader->database && xmlStrEqual(name, BAD_CAST "service");
     if (has_columns && (is_service || xmlStrEqual(name, BAD_CAST "database")))
         describe_table(reader, is_service);
-    reader->open_column = has_columns ? COLUMN_OTHER : find_column(name);
+    reader->open_column = has_columns ? COLUMN_OTHER : find_column(reader, name);
     if (reader->open_column != COLUMN_OTHER)
         begin_column(reader, reader->open_column, reader->depth - 1);
 }
@@ -184,16 +212,17 @@ static void on_text(void *context, const xmlChar *text, int length)
 /* The type of `problem` gained a const in libxml2 2.12, hence the cast where this is named. */
 static void on_error(void *context, const xmlError *problem)
 {
+    struct reader *reader = context;
     struct error cause;
     const char *message = problem->message ?: "";
     error_set(&cause, "not well-formed XML: %s", text_escape(message, strcspn(message, "\n")).text);
     if (problem->level >= XML_ERR_ERROR)
-        fail_at(context, (uint32_t)MAX(problem->line, 1), cause.text);
+        fail_at(reader, (uint32_t)MAX(problem->line, 1) + reader->lines_unseen, cause.text);
 }
 
-static void feed(struct reader *reader, const char *text)
+static void feed(struct reader *reader, const char *text, const char *end)
 {
-    for (size_t length; !reader->has_failed && (length = strnlen(text, CHUNK_BYTES));) {
+    for (size_t length; !reader->has_failed && (length = MIN((size_t)(end - text), CHUNK_BYTES));) {
         if ((reader->bytes_since_event += length) > MAX_TAG_BYTES + CHUNK_BYTES)
             fail_at(reader, current_line(reader),
                     "a tag or comment is longer than the limit of 16 KiB");
@@ -203,22 +232,67 @@ static void feed(struct reader *reader, const char *text)
     }
 }
 
-static void parse(struct reader *reader, const char *text)
+static void feed_string(struct reader *reader, const char *text)
 {
-    const char *start = text + strspn(text, " \t\n");
+    feed(reader, text, strchr(text, '\0'));
+}
+
+/* Joins the lines that are a server's rows. */
+static void feed_lines(struct reader *reader, const char *text)
+{
+    for (struct span line; source_read_line(reader->source, &line);) {
+        if (*line.end && line.end > text && span_length(line) >= SERVER_ROW_UNITS &&
+            text_utf16_length(line.start, span_length(line)) == SERVER_ROW_UNITS) {
+            feed(reader, text, line.end);
+            text = line.end + 1;
+            reader->lines_unseen++;
+        }
+    }
+    feed_string(reader, text);
+}
+
+/* Passes what sqlcmd and SSMS print first, among it the name that a server gives the column. */
+static void skip_heading(struct source *source, char context[ROWS_DATABASE_BYTES])
+{
+    for (struct span line;; source_read_line(source, &line)) {
+        line = span_trim((struct span){source->next, strchrnul(source->next, '\n')});
+        if (!*source->next ||
+            (line.start < line.end && !rows_is_ruler(line) &&
+             !span_starts_with(line, "XML_F52E2B61-") && !rows_read_context(line, context)))
+            return;
+    }
+}
+
+bool rows_are_xml(struct source *source)
+{
+    char context[ROWS_DATABASE_BYTES];
+    skip_heading(source, context);
+    bool is_xml = source->next[strspn(source->next, " \t")] == '<';
+    source_rewind(source);
+    return is_xml;
+}
+
+static void parse(struct reader *reader)
+{
+    struct source *source = reader->source;
+    skip_heading(source, reader->context);
+    reader->lines_unseen = source->line;
+    const char *text = source->next + strspn(source->next, " \t");
     const char *doctype = strstr(text, "<!DOCTYPE");
     if (doctype) {
         struct span line;
-        while (source_read_line(reader->source, &line) && line.end < doctype)
+        while (source_read_line(source, &line) && line.end < doctype)
             continue;
-        fail_at(reader, reader->source->line, "a DOCTYPE is not allowed, nor are entities");
+        fail_at(reader, source->line, "a DOCTYPE is not allowed, nor are entities");
     }
-    /* The text is decoded already, whatever its declaration says. */
-    if (strncmp(start, "<?xml ", strlen("<?xml ")) == 0 && strstr(start, "?>"))
-        text = strstr(start, "?>") + strlen("?>");
-    feed(reader, "<export>");
-    feed(reader, text);
-    feed(reader, "</export>");
+    /* A declaration is believed only of text that is not UTF-8: tools leave stale ones. */
+    const char *body = strncmp(text, "<?xml ", strlen("<?xml ")) == 0 ? strstr(text, "?>") : NULL;
+    body = body ? body + strlen("?>") : text;
+    if (body > text && u8_check((const uint8_t *)body, strlen(body)))
+        feed(reader, text, body);
+    feed_string(reader, "<export>");
+    feed_lines(reader, body);
+    feed_string(reader, "</export>");
     if (!reader->has_failed && xmlParseChunk(reader->parser, "", 0, true) != 0)
         fail_at(reader, current_line(reader), "not well-formed XML");
     if (reader->rows_and_tables == 0)
@@ -243,7 +317,7 @@ bool rows_read_xml(struct import *import, struct source *source, struct error *e
     if (!reader.parser)
         return error_set(error, "out of memory");
     xmlCtxtUseOptions(reader.parser, XML_PARSE_NONET | XML_PARSE_NOENT);
-    parse(&reader, source->next);
+    parse(&reader);
 
     xmlFreeParserCtxt(reader.parser);
     for (enum column column = 0; column < COLUMN_OTHER; column++)

@@ -141,7 +141,6 @@ static void read_noexec(struct script *script)
         script->execution = lesser(script->execution, (struct reach){truth_not(taken), line});
 }
 
-/* A ROLLBACK under a condition is how scripts handle failure, so only a certain one counts. */
 static void note_transaction(struct script *script)
 {
     const struct token *token = &script->lexer.token;
@@ -151,12 +150,13 @@ static void note_transaction(struct script *script)
     } else if (token_is(token, "COMMIT")) {
         if (truth != TRUTH_NO && script->open_transactions > 0 && --script->open_transactions == 0)
             script->uncommitted_line = 0;
-    } else if (truth == TRUTH_YES) {
+    } else if (truth != TRUTH_NO && !top(script)->is_in_catch) {
         if (script->uncommitted_line)
             script_give_up(script, token->place,
                            "this ROLLBACK may undo the route statement at line %u",
                            script->uncommitted_line);
-        script->open_transactions = 0;
+        if (truth == TRUTH_YES)
+            script->open_transactions = 0;
     }
 }
 
@@ -183,6 +183,9 @@ static void read_simple_statement(struct script *script)
     } else {
         if (token_is_any(token, "RETURN GOTO"))
             note_jump(script);
+        /* Under a condition it is a failure like any other, and is taken not to happen. */
+        if (token_is(token, "THROW") && script_reach(script).truth == TRUTH_YES)
+            script->batch.flow = (struct reach){TRUTH_UNKNOWN, token->place.line};
         if (token_is_any(token, "COMMIT ROLLBACK") ||
             (token_is(token, "BEGIN") && token_is_any(&lexer->next, "TRAN TRANSACTION")))
             note_transaction(script);
@@ -191,14 +194,23 @@ static void read_simple_statement(struct script *script)
     end_statement(script);
 }
 
+static bool is_bare_call(const struct lexer *lexer)
+{
+    const struct token *token = &lexer->token;
+    return token_is_name(token) && !token_is_verb(token) && !token_is(&lexer->next, ":") &&
+           !strchr(token->text, SQLCMD_UNSET_START);
+}
+
 static void read_batch(struct script *script)
 {
     struct lexer *lexer = &script->lexer;
     struct batch *batch = &script->batch;
-    batch->depth = batch->dynamic_route_line = 0;
+    batch->depth = 0;
     batch->has_jumped = batch->has_route_statement = false;
     batch->flow = batch->frames[0].reach = (struct reach){TRUTH_YES, 0};
 
+    if (is_bare_call(lexer))
+        script_read_exec(script);
     while (!token_ends_batch(&lexer->token) && !lexer->sqlcmd.has_failed) {
         struct place place = lexer->token.place;
         if (lexer_take(lexer, ";"))
@@ -227,7 +239,9 @@ static bool read_connect(struct script *script)
     if (script->has_route_statement && !script->first_server)
         return script_give_up(script, token->place,
                               "the route statements before this :connect name no server");
-    if (import->connect && sqlcmd_has_unset_variable(token->text, &cause))
+    bool must_be_known = import->connect || script->first_server;
+    if (must_be_known && (sqlcmd_has_unset_variable(script->first_server ?: "", &cause) ||
+                          sqlcmd_has_unset_variable(token->text, &cause)))
         return script_give_up(script, token->place, "%s", cause.text);
     if (!script->first_server &&
         !(script->first_server = region_copy_string(&script->lexer.sqlcmd.region, token->text)))
@@ -254,7 +268,6 @@ bool script_read(struct import *import, struct source *source, struct error *err
     script->import = import;
     script->database = import->database ?: "msdb";
     script->execution.truth = TRUTH_YES;
-    script->route_procedures.ignores_case = true;
 
     struct lexer *lexer = &script->lexer;
     for (lexer_start(lexer, import, source, error); lexer->token.kind != TOKEN_END;
@@ -265,7 +278,8 @@ bool script_read(struct import *import, struct source *source, struct error *err
     }
     bool is_read = !lexer->sqlcmd.has_failed;
     lexer_stop(lexer);
-    dictionary_free(&script->route_procedures);
+    for (size_t i = 0; i < ARRAY_SIZE(script->indexes); i++)
+        dictionary_free(&script->indexes[i]);
     free(script->values.bytes);
     free(script);
     return is_read;

@@ -10,6 +10,10 @@
 #define SCRIPT_LITERAL_NOTE "as written"
 #define SCRIPT_EXPIRY_NOTE " seconds end at "
 
+enum {
+    SCRIPT_QUERY_COLUMNS = 5, /* of sys.routes, which conditions may test */
+};
+
 /* In this order, AND is the lesser of two and OR the greater. */
 enum truth {
     TRUTH_NO,
@@ -47,7 +51,17 @@ struct batch {
     struct reach flow; /* RETURN and GOTO lower it */
     bool has_jumped;
     bool has_route_statement;
-    uint32_t dynamic_route_line; /* of a string that holds a route statement, or 0 */
+};
+
+/* The lines of strings that may be dynamic SQL, or 0. */
+struct route_strings {
+    uint32_t mention;   /* has a route statement's first words, as prose might */
+    uint32_t statement; /* can be nothing else */
+};
+
+struct script_literals {
+    char text[4096];
+    size_t length;
 };
 
 struct script {
@@ -63,7 +77,9 @@ struct script {
     uint32_t open_transactions;
     uint32_t uncommitted_line; /* of a route statement within a transaction, or 0 */
     size_t rows_scanned;
-    struct dictionary route_procedures;
+    struct dictionary indexes[SCRIPT_QUERY_COLUMNS];
+    bool is_indexed[SCRIPT_QUERY_COLUMNS];
+    struct route_strings stored; /* in variables or tables, for all that is known */
     struct buffer values;
 };
 
@@ -92,6 +108,14 @@ struct catalog_table *script_enter_table(struct script *script, const char *name
 
 /* script_condition.c */
 enum truth script_read_condition(struct script *script);
+/* Passes the token and returns a copy of its text, or NULL if it stands for something unknown. */
+const char *script_take_literal(struct lexer *lexer, struct script_literals *room);
+
+/* script_query.c. The first starts after the word EXISTS. */
+enum truth script_read_exists(struct script *script);
+/* Call it for each route that is created or altered. */
+void script_index_route(struct script *script, const struct catalog_table *table,
+                        const struct catalog_route *route);
 
 /* script_other.c */
 bool script_at_route_statement(const struct lexer *lexer);
@@ -100,6 +124,9 @@ bool script_at_block(const struct lexer *lexer);
 /* It may pass over several statements, if none of them matters. */
 void script_skip_statement(struct script *script);
 void script_skip_module(struct script *script);
+/* Stops at the last part of a name such as db.dbo.name. */
+void script_skip_qualifiers(struct lexer *lexer);
+/* A batch's first statement may call a procedure without the word EXEC. */
 bool script_read_exec(struct script *script);
 /* Whether the text has CREATE, ALTER or DROP ROUTE, before any procedure's definition. */
 bool script_mentions_route(const char *text);

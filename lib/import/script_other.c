@@ -33,34 +33,72 @@ static bool starts_with_word(const char *text, const char *word)
     return strncasecmp(text, word, length) == 0 && !is_word_character(text[length]);
 }
 
+/* Past white space and comments. One that is never closed takes the rest. */
+static const char *skip_space(const char *text)
+{
+    for (;;) {
+        text += strspn(text, " \t\n");
+        bool is_block = strncmp(text, "/*", 2) == 0;
+        if (!is_block && strncmp(text, "--", 2) != 0)
+            return text;
+        const char *end = is_block ? "*/" : "\n";
+        const char *found = strstr(text + 2, end);
+        text = found ? found + strlen(end) : strchr(text, '\0');
+    }
+}
+
 bool script_mentions_route(const char *text)
 {
-    for (bool follows_verb = false; *text;) {
-        if (!is_word_character(*text)) {
-            follows_verb &= isspace((unsigned char)*text++) != 0;
+    while (*text) {
+        bool is_verb = starts_with_word(text, "CREATE") || starts_with_word(text, "ALTER") ||
+                       starts_with_word(text, "DROP");
+        bool defines = is_verb && tolower((unsigned char)*text) != 'd';
+        if (!is_word_character(*text++))
             continue;
-        }
-        if (follows_verb && starts_with_word(text, "ROUTE"))
-            return true;
-        follows_verb = starts_with_word(text, "CREATE") || starts_with_word(text, "ALTER");
-        const char *object = text + strlen("ALTER") + (tolower((unsigned char)*text) == 'c');
-        if (follows_verb && strncasecmp(object + strspn(object, " \t\n"), "PROC", 4) == 0)
-            return false;
-        follows_verb |= starts_with_word(text, "DROP");
         while (is_word_character(*text))
             text++;
+        if (is_verb && starts_with_word(text = skip_space(text), "ROUTE"))
+            return true;
+        if (defines && strncasecmp(text, "PROC", strlen("PROC")) == 0)
+            return false;
     }
     return false;
 }
 
-/* The verb may come from elsewhere, as in @verb + ' ROUTE x'. */
-static bool at_route_string(const struct lexer *lexer)
+/* Whether ROUTE is followed by ADDRESS =, whatever stands for the verb. */
+static bool has_route_clause(const char *text)
 {
+    bool follows_route = false;
+    for (const char *at = text; *at; at++) {
+        if (at > text && is_word_character(at[-1]))
+            continue;
+        if (starts_with_word(at, "PROC") || starts_with_word(at, "PROCEDURE"))
+            return false;
+        follows_route |= starts_with_word(at, "ROUTE");
+        if (follows_route && starts_with_word(at, "ADDRESS") &&
+            at[strlen("ADDRESS") + strspn(at + strlen("ADDRESS"), " \t\n")] == '=')
+            return true;
+    }
+    return false;
+}
+
+/* The verb may come from elsewhere, as in @verb + ' ROUTE x' or CONCAT(@verb, ' ROUTE x'). */
+static void note_route_string(const struct lexer *lexer, struct route_strings *found)
+{
+    const struct token *token = &lexer->token;
     const char *next = lexer->next.text;
-    if (token_is(&lexer->token, "+") && lexer->next.kind == TOKEN_STRING)
-        return starts_with_word(next + strspn(next, " \t\n"), "ROUTE");
-    return (lexer->token.kind == TOKEN_STRING || lexer->token.kind == TOKEN_QUOTED) &&
-           script_mentions_route(lexer->token.text);
+    if (lexer->next.kind == TOKEN_STRING &&
+        (token_is(token, "+") || (token_is(token, ",") && *next == ' ')) &&
+        starts_with_word(skip_space(next), "ROUTE"))
+        found->mention = token->place.line;
+    if (token->kind != TOKEN_STRING && token->kind != TOKEN_QUOTED)
+        return;
+    bool is_mention = script_mentions_route(token->text);
+    if (has_route_clause(token->text) ||
+        (is_mention && starts_with_word(skip_space(token->text), "DROP")))
+        found->statement = found->mention = token->place.line;
+    else if (is_mention)
+        found->mention = token->place.line;
 }
 
 static bool at_statement_that_matters(const struct lexer *lexer)
@@ -99,8 +137,8 @@ void script_skip_statement(struct script *script)
             is_message = token_is_any(token, "PRINT RAISERROR THROW");
         if (token_is_any(token, "GRANT DENY REVOKE") && !token_is(&lexer->next, "OPTION"))
             skip_permissions(lexer);
-        if (!is_message && !script->batch.dynamic_route_line && at_route_string(lexer))
-            script->batch.dynamic_route_line = token->place.line;
+        if (!is_message)
+            note_route_string(lexer, &script->stored);
         if (token_is(&lexer->next, "ROUTE") && sqlcmd_has_unset_variable(token->text, &cause))
             script_give_up(script, token->place, "%s", cause.text);
         open_cases += token_is(token, "CASE");
@@ -110,12 +148,18 @@ void script_skip_statement(struct script *script)
                                           !at_statement_that_matters(lexer)));
 }
 
-/* Stops at the last part of a name such as db.dbo.name. */
-static void skip_qualifiers(struct lexer *lexer)
+void script_skip_qualifiers(struct lexer *lexer)
 {
     while (token_is(&lexer->token, ".") ||
            (token_is_name(&lexer->token) && token_is(&lexer->next, ".")))
         lexer_advance(lexer);
+}
+
+static bool names_route_procedure(const struct script *script)
+{
+    const struct token *token = &script->lexer.token;
+    return token_is_name(token) && dictionary_find(&script->import->catalog->route_procedures, NULL,
+                                                   token->text, strlen(token->text));
 }
 
 /* A procedure, function or trigger takes the rest of its batch. */
@@ -124,34 +168,42 @@ void script_skip_module(struct script *script)
     struct lexer *lexer = &script->lexer;
     lexer_advance(lexer);
     lexer_advance(lexer);
-    skip_qualifiers(lexer);
-    void **has_routes = dictionary_enter(&script->route_procedures, NULL, lexer->token.text,
-                                         strlen(lexer->token.text));
+    script_skip_qualifiers(lexer);
+    void **has_routes = dictionary_enter(&script->import->catalog->route_procedures, NULL,
+                                         lexer->token.text, strlen(lexer->token.text));
     if (!has_routes) {
         script_fail(script, lexer->token.place, "out of memory");
         return;
     }
     *has_routes = NULL;
-    for (; !token_ends_batch(&lexer->token); lexer_advance(lexer))
-        if (script_at_route_statement(lexer) || at_route_string(lexer))
-            *has_routes = script;
+    for (struct route_strings strings = {0}; !token_ends_batch(&lexer->token);
+         lexer_advance(lexer)) {
+        note_route_string(lexer, &strings);
+        if (strings.mention || script_at_route_statement(lexer) || names_route_procedure(script))
+            *has_routes = has_routes;
+    }
 }
 
-/* Passes over EXEC's arguments. Returns the line of a route statement that they may hold, or 0. */
-static uint32_t skip_arguments(struct script *script)
+/* Passes over EXEC's arguments. A variable among them may hold any string met so far. */
+static struct route_strings skip_arguments(struct script *script)
 {
     struct lexer *lexer = &script->lexer;
     const struct token *token = &lexer->token;
-    uint32_t line = 0;
+    struct route_strings found = {0};
     for (; !token_ends_batch(token) && !token_is_verb(token) && !token_is_any(token, "; ELSE");
          lexer_advance(lexer)) {
-        if (at_route_string(lexer))
-            line = token->place.line;
-        if (!line && token->kind == TOKEN_WORD && *token->text == '@' &&
-            !token_is(&lexer->next, "="))
-            line = script->batch.dynamic_route_line;
+        note_route_string(lexer, &found);
+        if (token->kind == TOKEN_WORD && *token->text == '@' && !token_is(&lexer->next, "=")) {
+            found.mention = found.mention ?: script->stored.mention;
+            found.statement = found.statement ?: script->stored.statement;
+        }
     }
-    return line;
+    return found;
+}
+
+static bool is_procedure(const struct token *token, const char *prefix)
+{
+    return strncasecmp(token->text, prefix, strlen(prefix)) == 0;
 }
 
 bool script_read_exec(struct script *script)
@@ -159,24 +211,28 @@ bool script_read_exec(struct script *script)
     struct lexer *lexer = &script->lexer;
     const struct token *token = &lexer->token;
     struct place place = token->place;
-    lexer_advance(lexer);
+    if (token_is_any(token, "EXEC EXECUTE"))
+        lexer_advance(lexer);
     if (token_is(&lexer->next, "=")) { /* EXEC @status = name */
         lexer_advance(lexer);
         lexer_advance(lexer);
     }
-    skip_qualifiers(lexer);
-    bool is_dynamic = !token_is_name(token) || strcasecmp(token->text, "sp_executesql") == 0 ||
-                      strcasecmp(token->text, "sp_sqlexec") == 0 ||
-                      strncasecmp(token->text, "sp_MSforeach", strlen("sp_MSforeach")) == 0;
-    bool calls_routes =
-        dictionary_find(&script->route_procedures, NULL, token->text, strlen(token->text));
-    uint32_t line = skip_arguments(script);
+    script_skip_qualifiers(lexer);
+    bool is_dynamic = !token_is_name(token) || is_procedure(token, "sp_executesql") ||
+                      is_procedure(token, "sp_sqlexec") || is_procedure(token, "sp_MSforeach") ||
+                      is_procedure(token, "xp_cmdshell");
+    /* A job's step is kept for later, like a procedure's body. Any other callee may run its text.
+     */
+    bool is_job = is_procedure(token, "sp_add_jobstep") || is_procedure(token, "sp_update_jobstep");
+    bool calls_routes = names_route_procedure(script);
+    struct route_strings found = skip_arguments(script);
+    uint32_t line = is_dynamic ? found.mention : is_job ? 0 : found.statement;
 
     if (script_reach(script).truth == TRUTH_NO)
         return true;
     if (calls_routes)
         return script_give_up(script, place,
                               "this calls a procedure that changes routes, and those are not run");
-    return !is_dynamic || !line ||
+    return !line ||
            script_give_up(script, place, "dynamic SQL runs the route statement at line %u", line);
 }

@@ -73,6 +73,9 @@ static bool take_value(struct script *script, struct statement *statement, enum 
     /* It would go on to be quoted in an error, with whatever lines it has swallowed. */
     if (strchr(token->text, '\n') && strcmp(token->note, SCRIPT_LITERAL_NOTE) != 0)
         return script_fail(script, token->place, "a quote is not closed on this line");
+    if (field == FIELD_SERVICE && !*token->text)
+        return script_fail(script, token->place,
+                           "SERVICE_NAME is empty; leave it out to match any service");
     if (!keep(script, statement, field, token->text))
         return false;
     lexer_advance(&script->lexer);
@@ -190,6 +193,7 @@ static bool imply_default_route(struct script *script, struct catalog_table *tab
     if (route) {
         route->is_implied = true;
         route->origin = script->import->origin;
+        script_index_route(script, table, route);
     }
     return route;
 }
@@ -242,7 +246,10 @@ static bool apply(struct script *script, struct catalog_table *table,
                          text_escape_string(row.name).text, text_escape_string(table->name).text);
     if (route && (row.address || row.mirror_address))
         route->origin = script->import->origin;
-    return route && (statement->verb == 'C' || catalog_alter_route(catalog, route, &row, error));
+    if (!route || (statement->verb == 'A' && !catalog_alter_route(catalog, route, &row, error)))
+        return false;
+    script_index_route(script, table, route);
+    return true;
 }
 
 static struct catalog_table *touch_table(struct script *script, struct place place)

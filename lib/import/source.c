@@ -121,9 +121,9 @@ static bool decode(struct source *source, struct error *error)
 {
     struct buffer *text = &source->text;
     source->size = text->length;
-    bool is_utf16 =
+    source->is_utf16 =
         strncmp(text->bytes, "\xff\xfe", 2) == 0 || strncmp(text->bytes, "\xfe\xff", 2) == 0;
-    if (is_utf16 && !decode_utf16(text, error))
+    if (source->is_utf16 && !decode_utf16(text, error))
         return false;
     if (strlen(text->bytes) != text->length)
         return error_set(error, "it holds NUL bytes; save it as text, in UTF-8 or in UTF-16 with "

@@ -19,6 +19,7 @@ struct source {
     struct escaped_text file; /* the path, fit to print */
     struct buffer text;       /* lines end in LF, and it holds no NUL */
     size_t size;              /* before decoding */
+    bool is_utf16;
     const char *next;
     uint32_t line; /* the number of the one read last */
 };

@@ -263,6 +263,10 @@ enum sqlcmd_line sqlcmd_read_line(struct sqlcmd *sqlcmd, bool is_within_token)
         struct span rest = span_trim(sqlcmd->line);
         if (is_go(rest))
             return SQLCMD_GO;
+        if (span_is(rest, "EXIT") || span_is(rest, "QUIT")) {
+            sqlcmd->has_ended = true;
+            break;
+        }
         if (!span_starts_with(rest, "!!") &&
             (!span_starts_with(rest, ":") || span_starts_with(rest, "::")))
             return SQLCMD_TEXT;

@@ -1,5 +1,6 @@
 #include "import/tsql.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/timestamp.h"
@@ -8,8 +9,25 @@
 /* sqlcmd has no escape for "$(", but does not search what a variable puts in. */
 #define DOLLAR_VARIABLE "ShuntDollar"
 
+/* __Name__, as a word of its own. */
+static bool has_underscored_token(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "__")); at += 2) {
+        if (at > text && isalnum((unsigned char)at[-1]))
+            continue;
+        const char *end = at + 2;
+        while (isalnum((unsigned char)*end))
+            end++;
+        if (end > at + 2 && strncmp(end, "__", 2) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool tsql_is_template(const char *text)
 {
+    if ((*text == '<' && strchr(text, '\0')[-1] == '>') || has_underscored_token(text))
+        return true;
     const char *at = strchr(text, '{');
     const char *last_brace = at ? strrchr(at, '}') : NULL;
     for (; last_brace && at && at < last_brace; at = strchr(at + 1, '{'))
@@ -57,22 +75,35 @@ static void write_string(FILE *out, const char *before, const char *text, const 
     fputs(after, out);
 }
 
+static bool is_ascii(const char *text)
+{
+    while (*text && !(*text & 0x80))
+        text++;
+    return !*text;
+}
+
 bool tsql_write_preamble(FILE *out, const struct catalog *catalog, struct error *error)
 {
     bool needs_dollar = false;
+    bool needs_mark = false;
     for (const struct catalog_table *table = catalog->tables; table; table = table->next) {
         if (strpbrk(table->name, "\r\n"))
             return error_set(error, "%s:%u: a script cannot carry a line end in a database's name",
                              table->file, table->line);
         needs_dollar |= strstr(table->name, "$(") != NULL;
+        needs_mark |= !is_ascii(table->name);
         for (const struct catalog_route *route = table->routes; route; route = route->next) {
             const struct route_definition *row = &route->row;
+            needs_mark |= !is_ascii(row->name) || !is_ascii(row->service ?: "");
             if (strchr(row->name, '\r') || strchr(row->service ?: "", '\r'))
                 return error_set(error, "%s:%u: a script cannot carry a carriage return in a name",
                                  row->file, row->line);
             needs_dollar |= strstr(row->name, "$(") || strstr(row->service ?: "", "$(");
         }
     }
+    /* Without the mark, sqlcmd and SSMS read a script in the machine's code page. */
+    if (needs_mark)
+        fputs("\ufeff", out);
     if (needs_dollar)
         fputs(":setvar " DOLLAR_VARIABLE " \"$\"\n", out);
     return true;

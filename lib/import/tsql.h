@@ -5,7 +5,7 @@
 
 #include "import/catalog.h"
 
-/* Whether the text holds a placeholder such as <name, sysname, x>, {{x}}, ${x} or #{x}. */
+/* Whether the text holds a placeholder like <name, sysname, x>, <x>, {{x}}, ${x}, #{x} or __x__. */
 bool tsql_is_template(const char *text);
 
 /* Call it first. It refuses a catalog that no script can carry; the error has its place. */

@@ -89,6 +89,33 @@ def test_export_quotes_any_name(write):
         == imported(script)
 
 
+def test_export_marks_a_script_that_is_not_ascii():
+    assert shunt("export", FILES / "grid-copy.txt").stdout.startswith("\ufeffUSE")
+    assert shunt("export", FILES / "two-tables.sql").stdout.startswith("USE")
+
+
+def test_xml_that_a_server_cut_into_rows_is_joined(write):
+    names = [f"//{'ä' * 200}/{number}" for number in range(100, 200)]
+    xml = "".join(f'<row name="{name[-3:]}" remote_service_name="{name}" address="LOCAL"/>'
+                  for name in names)
+    lines = [xml[start:start + 2033] for start in range(0, len(xml), 2033)]
+    rows = imported(write("r.rpt", "\n".join(lines)))
+    assert [row["remote_service_name"] for row in rows] == names
+    assert f"r.rpt:{len(lines) + 1}: " in refusal(
+        "import", write("r.rpt", "\n".join([*lines, '<row name="last"/>'])))
+
+
+def test_a_header_alone_is_a_table_and_an_empty_file_an_error(write):
+    header = write("r.csv", "name,remote_service_name,address\n")
+    assert shunt("import", header).stdout == '<database name="msdb">\n</database>\n'
+    assert "is empty" in refusal("import", write("r.sql", "\n"))
+
+
+def test_a_procedure_of_an_earlier_file_is_known(write):
+    assert "2.sql:1: this calls a procedure" in refusal(
+        "import", FILES / "deployment.sql", write("2.sql", "EXEC dbo.Drain"))
+
+
 def test_migrations_follow_their_base(write):
     change = write("2.sql", "\nALTER ROUTE ToBilling WITH ADDRESS = 'tcp://$(New)'")
     assert "2.sql:2: " in refusal("import", change, "--var", "new=c")
@@ -212,6 +239,10 @@ def test_a_server_is_read(tmp_path, write):
         assert '"Mirror" is not online' in result.stderr and "master" not in result.stdout
         assert f'broker_instance="{A}" address="tcp://127.0.0.1:5022">\n  <service name="Web"/>\n' \
             '  <route' in result.stdout
+        assert shunt("import", write("all.xml", result.stdout)).stdout == result.stdout
+        included = write("i.xml", config('<include file="all.xml"/>'))
+        explained = shunt("explain", "--config", included, "--service", "Web", "--json")
+        assert json.loads(explained.stdout)["outcome"] == "deliver"
         assert "2 routes" in shunt("check", "--config", write("s.xml", config(result.stdout))).stdout
 
         server.denied = "Sh]öp"

@@ -7,6 +7,7 @@
 #define NOW 1900000000 /* 2030-03-17T17:46:40Z */
 #define MAKE(name) " CREATE ROUTE " name " WITH ADDRESS = 'tcp://x' "
 #define HAS(where) " EXISTS (SELECT * FROM sys.routes WHERE " where ") "
+#define IF_SERVICE(service, name) " IF" HAS("remote_service_name = '" service "'") MAKE(name)
 #define MAYBE "IF DB_ID('d') IS NULL "
 #define HEADER "name,remote_service_name,lifetime,address\n"
 #define AT(time) HEADER "r,," time ",tcp://x"
@@ -58,6 +59,19 @@ static const struct example scripts[] = {
      "GO\nIF @@ERROR <> 0 SET NOEXEC ON\nGO\n" MAKE("r"),
      "r;"},
     {MAYBE "DROP DATABASE d USE d" MAKE("no") "USE e" MAKE("r") "DROP DATABASE d", "e:r;"},
+    {MAKE("To_Läger") "IF" HAS("name LIKE 't%_LÄ_er'") MAKE("a"), "To_Läger;a;"},
+    {MAKE("r") "IF" HAS("name LIKE '%x%' OR name NOT LIKE '_%'") MAKE("no"), "r;"},
+    {MAKE("r") "IF" HAS("name = 'q' OR 'R ' = name AND name NOT IN ('a', 'b')") MAKE("a"), "r;a;"},
+    {MAKE("r") "IF" HAS("NOT (remote_service_name = 's' OR name = 'q')") MAKE("no"), "r;"},
+    {MAKE("r") IF_SERVICE("s", "no") "ALTER ROUTE r WITH SERVICE_NAME = 's'" IF_SERVICE("S", "no")
+         IF_SERVICE("s", "a") "DROP ROUTE r" IF_SERVICE("s", "no"),
+     "a;"},
+    {"BEGIN TRAN" MAKE("r") "IF @@TRANCOUNT = 0 BEGIN TRAN IF EXISTS (SELECT * FROM #tmpErrors) "
+                            "ROLLBACK IF @@TRANCOUNT > 0 COMMIT ROLLBACK",
+     "r;"},
+    {MAYBE "THROW 50000, 'no', 1; EXEC Note 'about to create route r'" MAKE("r"), "r;"},
+    {"EXEC sp_add_jobstep @command = 'DROP ROUTE r'" MAKE("r__s__t"), "r__s__t;"},
+    {MAKE("r") "\nGO\nquit\nDROP ROUTE r", "r;"},
 
     {MAKE("r") "\n" MAKE("R"), "2: used twice"},
     {"\nALTER ROUTE r WITH ADDRESS = 'LOCAL'", "2: base script"},
@@ -81,8 +95,6 @@ static const struct example scripts[] = {
     {"GOTO a\n" MAKE("r") "a:", "2: cannot be known"},
     {"WHILE @i < 2\n" MAKE("r"), "2: cannot be known"},
     {"IF 'a' = 'A'\n" MAKE("r"), "2: cannot be known"},
-    {"IF" HAS("name LIKE 'r%'") "\n" MAKE("r"), "2: cannot be known"},
-    {"IF" HAS("name = 'a' OR name = 'b'") "\n" MAKE("r"), "2: cannot be known"},
     {"IF EXISTS (SELECT COUNT(*) FROM sys.routes)\n" MAKE("r"), "2: cannot be known"},
     {"BEGIN TRAN" MAKE("r") "\nROLLBACK", "2: may undo"},
     {"SET @s = 'create  route ' + @n\nEXEC sys.sp_executesql @s", "2: statement at line 1"},
@@ -92,6 +104,25 @@ static const struct example scripts[] = {
     {"\n/* /* */" MAKE("r"), "2: never closed"},
     {":setvar Password a secret\n", "1: needs double quotes"},
     {":r other.sql", "1: cannot be used here"},
+    {"IF" HAS("name LIKE '[a-r]'") "\n" MAKE("r"), "2: cannot be known"},
+    {"IF" HAS("name = 'a' OR route_id = 1") "\n" MAKE("r"), "2: cannot be known"},
+    {"IF" HAS("name = 'a' + @b") "\n" MAKE("r"), "2: cannot be known"},
+    {"THROW 50000, 'not as a whole', 1;\n" MAKE("r"), "2: cannot be known"},
+    {"BEGIN TRAN" MAKE("r") "\nIF @dry_run = 1 ROLLBACK ELSE COMMIT", "2: may undo"},
+    {"\nEXEC ('CREATE /* it */ ROUTE r')", "2: dynamic SQL"},
+    {"SET @s = CONCAT(@verb, ' ROUTE r')\nEXEC (@s)", "2: dynamic SQL"},
+    {"SET @s = FORMATMESSAGE('%s ROUTE r WITH ADDRESS = %s', @v, @a)\nEXEC (@s)", "2: dynamic SQL"},
+    {"INSERT #t VALUES ('DROP ROUTE r')\nGO\nSELECT @s = c FROM #t EXEC (@s)", "3: dynamic SQL"},
+    {"\nsp_executesql N'DROP ROUTE r'", "2: dynamic SQL"},
+    {"\nEXEC dbo.RunSql N'ALTER ROUTE r WITH ADDRESS = ''LOCAL'''", "2: dynamic SQL"},
+    {"\nEXEC xp_cmdshell 'sqlcmd -P secret -Q \"DROP ROUTE r\"'", "2: dynamic SQL"},
+    {"CREATE PROC p AS DROP ROUTE r\nGO\nCREATE PROC q AS EXEC p\nGO\ndbo.q", "5: calls a proc"},
+    {"CREATE ROUTE r WITH SERVICE_NAME = '<service>', ADDRESS = 'LOCAL'", "1: template"},
+    {"CREATE ROUTE r WITH ADDRESS = 'tcp://__Host__:4022'", "1: template"},
+    {":setvar S \"\"\nCREATE ROUTE r WITH SERVICE_NAME = '$(S)', ADDRESS = 'LOCAL'", "2: is empty"},
+    {"CREATE ROUTE r WITH ADDRESS = 'tcp://sa:secret@x'", "1: not shown"},
+    {"CREATE ROUTE r WITH ADDRESS = 'x CREATE LOGIN l WITH PASSWORD = ''secret'''", "1: not shown"},
+    {":connect $(A)\nGO\n:connect $(B)\n", "3: $(A) is not set"},
 };
 
 static const struct example exports[] = {
@@ -121,6 +152,16 @@ static const struct example exports[] = {
      "r;s LOCAL;"},
     {"<name>r</name><address>tcp://x</address><name>s</name><address>tcp://x</address>", "r;s;"},
     {"<?xml version='1.0' encoding='utf-16'?><all><r name='r' address='tcp://x'/></all>", "r;"},
+    {"<?xml version='1.0' encoding='windows-1252'?><r name='\xe4' address='tcp://x'/>", "ä;"},
+    {"Changed database context to 'Shop'.\nXML_F52E2B61-18A1-11d1-B105-00805F49916B\n-----\n"
+     "<row name='r' address='tcp://x'/>\n\n(1 rows affected)",
+     "Shop:r;"},
+    {"r;65.536,0;;;;;tcp://x;", "r;"},
+    {"name remote_service_name      address\n---- -------------------      -------\n"
+     "r                             LOCAL\n",
+     "r LOCAL;"},
+    {"name,remote_service_name,remote_server_name,address\nr,,,tcp://x", "r;"},
+    {"\ufeff#TYPE Row\n" HEADER "r,a?,,tcp://x", "r a?;"},
 
     {AT("6.5.2031 08:30"), "2: day and month could be swapped"},
     {AT("5/17/31 08:30"), "2: is not a time"},
@@ -135,6 +176,16 @@ static const struct example exports[] = {
     {"<row name='r' address='tcp://x'/>\n<row name='s' addr", "2: not well-formed"},
     {"\n<!DOCTYPE r [<!ENTITY a 'secret'>]><r name='&a;'/>", "2: DOCTYPE"},
     {"<html><p>hello</p></html>", "1: no row"},
+    {"#TYPE Row\n" HEADER "r,L?ger,,tcp://x", "3: -Encoding UTF8"},
+    {"name remote_service_name  address\n---- -------------------  -------\n"
+     "r    //example.com/a/l... LOCAL\n",
+     "3: cut short"},
+    {"name,remote_service_name,address,mirror_add\n", "1: is mirror_address meant"},
+    {"XML_F52E2B61-18A1\n<r name='r' remote_servce_name='s' address='LOCAL'/>", "2: _name meant"},
+    {"\"a\nb\",1,1,,,,LOCAL,\n", "1: not closed"},
+    {"a,b,1,1,,,,TRANSPORT,\nr,1,1,,,,LOCAL,\n", "1: looks like a route"},
+    {HEADER ",s,,tcp://x", "2: name is missing"},
+    {HEADER "r,s,,Server=x;Pwd=secret", "2: not shown"},
 };
 
 static void print_route(FILE *out, const struct catalog_table *table,
@@ -199,6 +250,23 @@ static void exports_give_their_routes_or_line(void **state UNUSED)
     check_examples(exports, ARRAY_SIZE(exports));
 }
 
+static void a_test_before_each_route_searches_no_table(void **state UNUSED)
+{
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    for (int i = 0; i * i / 3 <= IMPORT_MAX_SCANNED_ROWS; i++)
+        fprintf(out,
+                "IF NOT" HAS(
+                    "remote_service_name = 's%d'") "CREATE ROUTE r%d WITH "
+                                                   "SERVICE_NAME = 's%d', ADDRESS = 'tcp://x'\n",
+                i, i, i);
+    fputs("ALTER ROUTE last WITH ADDRESS = 'LOCAL'", out);
+    fclose(out);
+    assert_non_null(strstr(run((struct import){0}, text, size).text, "no route \"last\""));
+    free(text);
+}
+
 static void only_a_changed_statement_restarts_its_lifetime(void **state UNUSED)
 {
     static const struct example loads[] = {
@@ -250,6 +318,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scripts_give_their_routes_or_line),
         cmocka_unit_test(exports_give_their_routes_or_line),
+        cmocka_unit_test(a_test_before_each_route_searches_no_table),
         cmocka_unit_test(only_a_changed_statement_restarts_its_lifetime),
         cmocka_unit_test(a_reload_keeps_the_expiry),
     };
