@@ -18,9 +18,9 @@ bool device_open(struct host *host, const struct workload *workload,
         return false;
 
     struct rte_eth_link link;
-    double give_up_at = transport_now() + settings->patience;
+    double give_up_at = seconds_now() + settings->patience;
     while (rte_eth_link_get_nowait(host->ports[0].id, &link) != 0 || !link.link_status) {
-        if (transport_now() > give_up_at)
+        if (seconds_now() > give_up_at)
             return error_set(error, "the link of %s stays down", settings->device);
         usleep(1000);
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "net/host.h"
+#include "seconds.h"
 #include "transport.h"
 
 /* Starts it as the only port of `host`, and waits for its link. host_close must follow anyway. */
@@ -11,5 +12,5 @@ bool device_open(struct host *host, const struct workload *workload,
 /* For a timer wheel. */
 static inline uint64_t device_now_ms(void)
 {
-    return 1 + (uint64_t)(transport_now() * 1000);
+    return 1 + (uint64_t)(seconds_now() * 1000);
 }

@@ -1,15 +1,16 @@
-#include "flows.h"
-
-#include <inttypes.h>
+/*
+ * Load for passthrough listeners: opens flows by real handshakes, and then plays both ends of each
+ * with packets of the smallest size. Nothing is sent twice, so any loss fails the run.
+ */
 #include <stdlib.h>
 
 #include "device.h"
 #include "net/net.h"
-#include "turns.h"
 
 enum {
     CLIENT,
     SERVER,
+    MAX_BURSTS = 64, /* in one poll */
 };
 
 /* Makes the frame 64 bytes with its check sequence, the least that Ethernet carries. */
@@ -27,20 +28,12 @@ struct ends {
 };
 
 struct flows {
+    struct transport transport;
+    struct traffic *traffic;
     const struct workload *workload;
-    const struct run_settings *settings;
-    struct turns *turns;
-    clockid_t forwarder_clock;
     struct ends *ends;
     uint32_t dialled;
-    uint32_t opened;
-    uint64_t sent;
-    uint64_t verified;
-    uint64_t random;
-    double now;
-    double progress_at;
-    struct error *error;
-    bool has_failed;
+    uint32_t dial_at_once;
     struct net_path path;
     struct arena arena;
     struct counters counters;
@@ -85,9 +78,7 @@ static bool send_from(struct flows *flows, uint32_t flow, int end, uint8_t flags
 
 static void fail(struct flows *flows, uint32_t flow, const char *cause)
 {
-    if (!flows->has_failed)
-        error_set(flows->error, "flow %u: %s", flow, cause);
-    flows->has_failed = true;
+    traffic_fail(flows->traffic, "flow %u: %s", flow, cause);
 }
 
 static bool has_key(const struct flows *flows, uint32_t flow, int end, const struct flow_key *key)
@@ -112,7 +103,7 @@ static void take_handshake(struct flows *flows, uint32_t flow, const struct segm
         send_from(flows, flow, end, end == SERVER ? TCP_SYN | TCP_ACK : TCP_ACK, false);
     } else if (!ends->is_open) {
         ends->is_open = true;
-        flows->opened++;
+        flows->traffic->opened++;
     }
 }
 
@@ -129,10 +120,10 @@ static void take_data(struct flows *flows, const struct segment *segment)
     int end = has_key(flows, flow, SERVER, &segment->key) ? SERVER : CLIENT;
     if (end == CLIENT && !has_key(flows, flow, CLIENT, &segment->key))
         fail(flows, flow, "a packet was misrouted");
-    else if (sequence != ends->received[end])
+    else if (sequence != ends->received[end] || sequence == ends->sent[!end])
         fail(flows, flow, "a packet was lost, repeated or reordered");
     ends->received[end] += sizeof *payload;
-    flows->verified++;
+    traffic_count_verified(flows->traffic, 2 * flow + !end);
 }
 
 /* The network has checked both checksums. */
@@ -144,7 +135,7 @@ static void on_segment(void *owner, struct flow_entry *entry UNUSED, const struc
     if (segment->length == sizeof *header + sizeof(struct payload) && header->flags & TCP_PSH) {
         take_data(flows, segment);
     } else if (header->flags & TCP_RST || flow >= flows->dialled) {
-        flows->has_failed = !error_set(flows->error, "the forwarder refused or reset a flow");
+        traffic_fail(flows->traffic, "the forwarder refused or reset a flow");
     } else {
         take_handshake(flows, flow, segment);
     }
@@ -154,92 +145,55 @@ static void on_end_burst(void *owner UNUSED)
 {
 }
 
-/* False once the run has failed, or nothing has arrived for too long. */
-static bool poll_once(struct flows *flows)
+static struct flows *flows_of(struct transport *transport)
 {
-    uint64_t before = flows->verified + flows->opened;
-    net_transmit(&flows->net);
-    if (flows->turns)
-        turns_run_worker(flows->turns);
+    return CONTAINER_OF(transport, struct flows, transport);
+}
+
+/* PSH keeps GRO from joining packets. */
+static bool write_to(struct transport *transport, uint32_t sender)
+{
+    struct flows *flows = flows_of(transport);
+    if (!send_from(flows, sender / 2, (int)(sender % 2), TCP_ACK | TCP_PSH, true))
+        return false;
+    traffic_count_sent(flows->traffic, sender);
+    return true;
+}
+
+static void dial_more(struct flows *flows)
+{
+    for (uint32_t end = transport_may_dial(flows->traffic, flows->dial_at_once);
+         flows->dialled < end; flows->dialled++) {
+        flows->ends[flows->dialled].sent[CLIENT] = flows->dialled;
+        if (!send_from(flows, flows->dialled, CLIENT, TCP_SYN, false))
+            return;
+    }
+}
+
+static void poll_flows(struct transport *transport, bool may_sleep UNUSED)
+{
+    struct flows *flows = flows_of(transport);
     timer_wheel_advance(&flows->timers, device_now_ms());
-    for (int bursts = 0; bursts < 64 && net_receive(&flows->net) > 0; bursts++)
+    dial_more(flows);
+    net_transmit(&flows->net);
+    for (int bursts = 0; bursts < MAX_BURSTS && net_receive(&flows->net) > 0; bursts++)
         net_transmit(&flows->net);
-    flows->now = transport_now();
-    if (flows->verified + flows->opened > before)
-        flows->progress_at = flows->now;
-    if (flows->has_failed)
-        return false;
-    return flows->now - flows->progress_at < flows->settings->transport.patience ||
-           error_set(flows->error, "%u handshakes and %" PRIu64 " packets were lost or damaged",
-                     flows->dialled - flows->opened, flows->sent - flows->verified);
 }
 
-/* The first goes alone, while both sides learn the other's MAC address. */
-static bool open_all(struct flows *flows)
+static void close_flows(struct transport *transport)
 {
-    uint32_t count = flows->workload->flows;
-    while (flows->opened < count) {
-        uint32_t end = flows->opened + (flows->opened ? flows->settings->turn_packets : 1);
-        for (uint32_t flow = flows->dialled; flow < MIN(end, count); flow = ++flows->dialled) {
-            flows->ends[flow].sent[CLIENT] = flow;
-            if (!send_from(flows, flow, CLIENT, TCP_SYN, false))
-                break;
-        }
-        if (!poll_once(flows))
-            return false;
-    }
-    return true;
+    struct flows *flows = flows_of(transport);
+    if (flows->net.host)
+        net_finish(&flows->net);
+    host_close(&flows->host);
+    arena_release(&flows->arena);
+    free(flows);
 }
 
-/* At most four turns are under way, which queues can hold. PSH keeps GRO from joining packets. */
-static bool load_for(struct flows *flows, double seconds)
+static bool set_up(struct flows *flows, const struct transport_settings *settings,
+                   struct error *error)
 {
-    uint32_t turn = flows->settings->turn_packets;
-    for (double end = flows->now + seconds; flows->now < end;) {
-        for (uint32_t i = 0; i < turn && flows->sent - flows->verified < 4ULL * turn; i++) {
-            uint32_t pick = workload_random_below(&flows->random, 2 * flows->workload->flows);
-            flows->sent += send_from(flows, pick / 2, pick % 2, TCP_ACK | TCP_PSH, true);
-        }
-        if (!poll_once(flows))
-            return false;
-    }
-    return true;
-}
-
-static double busy_seconds(const struct flows *flows)
-{
-    if (flows->turns)
-        return turns_busy_seconds(flows->turns);
-    return flows->settings->transport.cpu_of ? transport_seconds(flows->forwarder_clock) : 0;
-}
-
-static bool measure(struct flows *flows, struct run_result *result)
-{
-    flows->now = flows->progress_at = transport_now();
-    if (!open_all(flows) || !load_for(flows, flows->settings->warm_up))
-        return false;
-    struct run_result before = {flows->verified, flows->now, busy_seconds(flows), 0};
-    if (!load_for(flows, flows->settings->seconds))
-        return false;
-    *result = (struct run_result){flows->verified - before.messages, flows->now - before.seconds,
-                                  busy_seconds(flows) - before.busy_seconds, flows->sent};
-    while (flows->verified < flows->sent)
-        if (!poll_once(flows))
-            return false;
-    return true;
-}
-
-static bool set_up(struct flows *flows, bool in_turns)
-{
-    struct transport_settings transport = flows->settings->transport;
-    if (transport.cpu_of && clock_getcpuclockid((pid_t)transport.cpu_of, &flows->forwarder_clock))
-        return error_set(flows->error, "--cpu-of: there is no process %u", transport.cpu_of);
-    if (in_turns) {
-        transport.device = TURNS_GENERATOR_DEVICE;
-        if (!(flows->turns = turns_open(flows->workload, flows->error)))
-            return false;
-    }
-    if (!device_open(&flows->host, flows->workload, &transport, flows->error))
+    if (!device_open(&flows->host, flows->workload, settings, error))
         return false;
     flows->ends = arena_reserve(&flows->arena, flows->workload->flows * sizeof *flows->ends);
     timer_wheel_init(&flows->timers, device_now_ms());
@@ -251,28 +205,28 @@ static bool set_up(struct flows *flows, bool in_turns)
                  .counters = &flows->counters,
                  .handler = {.segment = on_segment, .end_burst = on_end_burst, .owner = flows}});
     if (flows->arena.exhausted)
-        return error_set(flows->error, "out of memory");
+        return error_set(error, "out of memory");
     return net_find_path(&flows->net, &flows->workload->forwarder.address, 0, &flows->path) ||
-           error_set(flows->error, "the forwarder is off the subnet of --local");
+           error_set(error, "the forwarder is off the subnet of --local");
 }
 
-bool flows_run(const struct workload *workload, const struct run_settings *settings, bool in_turns,
-               struct run_result *result, struct error *error)
+struct transport *flows_open(struct traffic *traffic, const struct transport_settings *settings)
 {
     struct flows *flows = calloc(1, sizeof *flows);
-    if (!flows)
-        return error_set(error, "out of memory");
-    flows->workload = workload;
-    flows->settings = settings;
-    flows->error = error;
-    flows->random = 1;
+    if (!flows) {
+        traffic_fail(traffic, "out of memory");
+        return NULL;
+    }
+    flows->transport =
+        (struct transport){.write = write_to, .poll = poll_flows, .close = close_flows};
+    flows->traffic = traffic;
+    flows->workload = traffic->workload;
+    flows->dial_at_once = settings->turn_packets;
     flows->arena = arena_on_heap();
-    bool is_verified = set_up(flows, in_turns) && measure(flows, result);
-    if (flows->net.host)
-        net_finish(&flows->net);
-    host_close(&flows->host);
-    turns_close(flows->turns, !is_verified);
-    arena_release(&flows->arena);
-    free(flows);
-    return is_verified;
+    struct error error;
+    if (set_up(flows, settings, &error))
+        return &flows->transport;
+    traffic_fail(traffic, "%s", error.text);
+    close_flows(&flows->transport);
+    return NULL;
 }

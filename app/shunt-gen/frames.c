@@ -17,33 +17,32 @@ static uint32_t header_length(const struct workload *workload)
     return (uint32_t)sizeof(struct frame_message) + 2 * workload->name_length;
 }
 
-static struct frame_message *write_header(const struct workload *workload,
-                                          const struct stamp *stamp, uint8_t *out)
+static ALWAYS_INLINE struct frame_message make_header(const struct workload *workload,
+                                                      const struct stamp *stamp, bool has_instance)
 {
-    struct frame_message *message = (struct frame_message *)out;
-    *message = (struct frame_message){
+    return (struct frame_message){
         .header = {.length = header_length(workload) + workload->body_length,
                    .type = FRAME_DATA,
                    .hops_left = FRAME_INITIAL_HOPS},
         .time_to_live_ms = TIME_TO_LIVE_MS,
         .conversation = workload_instance(stamp->target ^ stamp->connection << 16),
+        .to_broker_instance = workload_instance_if(has_instance, stamp->target),
         .from_broker_instance = workload_instance(~stamp->connection),
         .sequence = stamp->sequence,
         .to_service_length = (uint16_t)workload->name_length,
         .from_service_length = (uint16_t)workload->name_length,
     };
-    if (workload_target(workload, stamp->target).message_has_instance)
-        message->to_broker_instance = workload_instance(stamp->target);
-    workload_write_name(workload, stamp->target, message->names);
-    memset(message->names + workload->name_length, 'f', workload->name_length);
-    return message;
 }
 
 static uint32_t write_frame(const struct workload *workload, const struct stamp *stamp,
                             uint8_t *out)
 {
+    struct frame_message *message = (struct frame_message *)out;
+    *message =
+        make_header(workload, stamp, workload_target(workload, stamp->target).message_has_instance);
+    workload_write_names(workload, stamp->target, message->names, 2 * workload->name_length);
     workload_write_body(workload, stamp, out + header_length(workload));
-    return write_header(workload, stamp, out)->header.length;
+    return header_length(workload) + workload->body_length;
 }
 
 static uint64_t measure(const uint8_t *bytes, uint32_t length)
@@ -64,25 +63,48 @@ static enum unit_kind open_frame(const struct workload *workload, struct unit un
     return is_hello ? UNIT_GREETING : UNIT_UNEXPECTED;
 }
 
+/* By words, which stay in registers: memcmp would stall on what was only just stored. */
+static ALWAYS_INLINE bool has_header(const struct frame_message *expected, const uint8_t *bytes)
+{
+    uint64_t words[2][sizeof *expected / sizeof(uint64_t)];
+    memcpy(words[0], expected, sizeof *expected);
+    memcpy(words[1], bytes, sizeof *expected);
+    uint64_t unlike = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(words[0]); i++)
+        unlike |= words[0][i] ^ words[1][i];
+    return unlike == 0;
+}
+
+static bool has_names(const struct workload *workload, uint32_t target, const uint8_t *bytes)
+{
+    const char *names = ((const struct frame_message *)bytes)->names;
+    const char *expected = workload_names(workload, target);
+    uint64_t digits = workload_name_digits(target);
+    size_t length = workload->name_length;
+    return memcmp(names, expected, length - sizeof digits) == 0 &&
+           memcmp(names + length - sizeof digits, &digits, sizeof digits) == 0 &&
+           memcmp(names + length, expected + length, length) == 0;
+}
+
 static bool is_untouched(const struct workload *workload, const struct stamp *stamp,
                          struct unit unit)
 {
-    uint8_t room[PROTOCOL_MAX_OVERHEAD];
-    return memcmp(write_header(workload, stamp, room), unit.bytes, header_length(workload)) == 0;
+    struct frame_message expected =
+        make_header(workload, stamp, workload_target(workload, stamp->target).message_has_instance);
+    return has_header(&expected, unit.bytes) && has_names(workload, stamp->target, unit.bytes);
 }
 
 static bool is_rewritten(const struct workload *workload, const struct stamp *stamp,
                          struct unit unit)
 {
-    uint8_t room[PROTOCOL_MAX_OVERHEAD];
-    struct frame_message *expected = write_header(workload, stamp, room);
-    expected->header.hops_left--;
-    if (workload_target(workload, stamp->target).route_has_instance)
-        expected->to_broker_instance = workload_instance(stamp->target);
+    struct target target = workload_target(workload, stamp->target);
+    struct frame_message expected =
+        make_header(workload, stamp, target.message_has_instance | target.route_has_instance);
+    expected.header.hops_left--;
     uint32_t waited = TIME_TO_LIVE_MS - ((const struct frame_message *)unit.bytes)->time_to_live_ms;
     if (waited <= LONGEST_WAIT_MS)
-        expected->time_to_live_ms -= waited;
-    return memcmp(expected, unit.bytes, header_length(workload)) == 0;
+        expected.time_to_live_ms -= waited;
+    return has_header(&expected, unit.bytes) && has_names(workload, stamp->target, unit.bytes);
 }
 
 const struct protocol protocol_shunt = {

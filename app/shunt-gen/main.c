@@ -1,14 +1,12 @@
 /* A stateful load generator and verifier (docs/shunt-gen.md). */
 #include <errno.h>
-#include <inttypes.h>
-#include <jansson.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <sched.h>
 #include <stdlib.h>
 
-#include "flows.h"
 #include "options.h"
+#include "report.h"
 
 enum {
     EXIT_USAGE = 2,
@@ -26,9 +24,16 @@ static bool start_dpdk(const struct options *options, struct error *error)
     return result >= 0 || error_set(error, "cannot start DPDK: %s", rte_strerror(rte_errno));
 }
 
-static bool run_over(struct transport *transport, const struct options *options,
-                     struct traffic *traffic, struct run_result *result)
+static bool run_over(struct traffic *traffic, const struct options *options, SSL_CTX *tls,
+                     struct run_result *result)
 {
+    static struct transport *(*const openers[])(
+        struct traffic *, const struct transport_settings *) = {[MODE_RING] = ring_open,
+                                                                [MODE_DEVICE] = transport_on_device,
+                                                                [MODE_SOCKETS] = sockets_open};
+    struct transport_settings settings = options->run.transport;
+    settings.tls = tls;
+    struct transport *transport = openers[options->mode](traffic, &settings);
     if (!transport)
         return false;
     bool is_verified = run_traffic(traffic, transport, &options->run, result);
@@ -36,65 +41,34 @@ static bool run_over(struct transport *transport, const struct options *options,
     return is_verified;
 }
 
-static bool run_messages(const struct options *options, struct run_result *result,
-                         struct error *error)
+static bool run(const struct options *options, struct run_result *result, struct error *error)
 {
-    static struct transport *(*const openers[])(struct traffic *,
-                                                const struct transport_settings *) = {
-        [MODE_RING] = ring_open, [MODE_DEVICE] = stack_open, [MODE_SOCKETS] = sockets_open};
-    struct traffic *traffic = traffic_create(&options->workload, options->protocol, error);
-    if (!traffic)
+    SSL_CTX *tls = NULL;
+    if (options->workload.tls.certificate &&
+        !(tls = tls_context_create(&options->workload.tls, error)))
         return false;
-    bool is_verified = run_over(openers[options->mode](traffic, &options->run.transport), options,
-                                traffic, result);
-    if (!is_verified)
+    struct traffic *traffic = traffic_create(&options->workload, options->protocol, error);
+    bool is_verified = traffic && run_over(traffic, options, tls, result);
+    if (traffic && !is_verified)
         *error = traffic->fault;
     traffic_destroy(traffic);
+    SSL_CTX_free(tls);
     return is_verified;
-}
-
-static void print_json(const struct run_result *result)
-{
-    double messages = (double)result->messages;
-    bool is_busy_known = result->busy_seconds > 0;
-    json_t *json =
-        json_pack("{sI sI sf sf so? so?}", "verified", (json_int_t)result->verified, "measured",
-                  (json_int_t)result->messages, "seconds", result->seconds, "per_second",
-                  messages / result->seconds, "busy_seconds",
-                  is_busy_known ? json_real(result->busy_seconds) : NULL, "per_busy_second",
-                  is_busy_known ? json_real(messages / result->busy_seconds) : NULL);
-    (void)json_dumpf(json, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
-    putchar('\n');
-    json_decref(json);
-}
-
-static void print_text(const char *units, const struct run_result *result)
-{
-    double messages = (double)result->messages;
-    printf("%" PRIu64 " %s verified, none lost\n", result->verified, units);
-    printf("%.0f a second by the wall clock\n", messages / result->seconds);
-    if (result->busy_seconds > 0)
-        printf("%.0f a second of the forwarder's time (%.1f ns each; it was busy %.0f%%)\n",
-               messages / result->busy_seconds, 1e9 * result->busy_seconds / messages,
-               100 * result->busy_seconds / result->seconds);
 }
 
 static bool generate(const struct options *options, struct error *error)
 {
     bool uses_dpdk = options->mode != MODE_SOCKETS;
-    bool has_flows = options->workload.flows > 0;
     if (uses_dpdk && !start_dpdk(options, error))
         return false;
     struct run_result result = {0};
-    bool is_verified = has_flows ? flows_run(&options->workload, &options->run,
-                                             options->mode == MODE_RING, &result, error)
-                                 : run_messages(options, &result, error);
+    bool is_verified = run(options, &result, error);
     if (uses_dpdk)
         rte_eal_cleanup();
     if (is_verified && options->json)
-        print_json(&result);
+        report_json(&result);
     else if (is_verified)
-        print_text(has_flows ? "packets" : "messages", &result);
+        report_text(&result, workload_units(&options->workload));
     return is_verified;
 }
 

@@ -161,6 +161,34 @@ static bool read_protocol(struct options *options, const char *name, struct erro
     return true;
 }
 
+static bool check_tls(const struct options *options, struct error *error)
+{
+    const struct tls_files *files = &options->workload.tls;
+    if (!files->certificate != !files->key || !files->certificate != !files->ca)
+        return error_set(error, "TLS needs all of --certificate, --key and --ca");
+    if (files->certificate && (options->workload.flows || options->protocol == &protocol_nats))
+        return error_set(error, "TLS goes with neither --flows nor --protocol nats");
+    return true;
+}
+
+static bool check_sources(const struct options *options, struct error *error)
+{
+    const struct workload *workload = &options->workload;
+    uint32_t count = workload_source_count(workload);
+    if (count > 1 && options->mode == MODE_SOCKETS)
+        return error_set(error, "--connections: sockets takes up to %d",
+                         WORKLOAD_CONNECTIONS_PER_ADDRESS);
+    struct ip_prefix subnet = {workload->first_hop.address, workload->prefix_length};
+    for (uint32_t index = 1; index < count; index++) {
+        struct ip_address source = workload_source(workload, index);
+        if (!ip_prefix_contains(&subnet, &source) ||
+            ip_equal(&source, &workload->forwarder.address))
+            return error_set(error, "--connections: so many need %u free addresses from --local on",
+                             count);
+    }
+    return true;
+}
+
 static bool check_together(const struct options *options, struct error *error)
 {
     const struct workload *workload = &options->workload;
@@ -174,9 +202,10 @@ static bool check_together(const struct options *options, struct error *error)
                                         "0123456789_.:-")])
         return error_set(error, "--device: \"%s\" is no PCI address or vdev name",
                          text_escape_string(device).text);
-    if (options->run.transport.cpu_of &&
-        options->mode != (workload->flows ? MODE_DEVICE : MODE_SOCKETS))
-        return error_set(error, "--cpu-of works only with sockets, or with device and --flows");
+    if (options->run.cpu_of && options->mode == MODE_RING)
+        return error_set(error, "--cpu-of does not go with ring, which times its own worker");
+    if (workload->flows && workload->per_write > 1)
+        return error_set(error, "--per-write does not go with --flows");
     if (workload->flows && options->mode == MODE_SOCKETS)
         return error_set(error, "--flows works only with config, ring and device");
     if (workload->flows > workload->hops * WORKLOAD_FLOWS_PER_HOP)
@@ -200,20 +229,27 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
          .text = &run->transport.device},
         {"protocol", "NAME", "shunt", "shunt, relay (frames that pass untouched) or nats",
          .text = &raw.protocol},
+        {"certificate", "FILE", NULL,
+         "for TLS: shuntd's for config, else this one's; both for ring",
+         .text = &workload->tls.certificate},
+        {"key", "FILE", NULL, "its key", .text = &workload->tls.key},
+        {"ca", "FILE", NULL, "the authority that is trusted", .text = &workload->tls.ca},
         {"body", "BYTES", "256", "the size of each body", sizeof(struct stamp), FRAME_MAX_LENGTH,
          .count = &workload->body_length},
         {"name", "BYTES", "40", "the length of service names", WORKLOAD_MIN_NAME, WORKLOAD_MAX_NAME,
          .count = &workload->name_length},
         {"per-write", "N", "1", "messages in each write", 1, 1024, .count = &workload->per_write},
-        {"connections", "N", "64", "senders' connections", 1, 32000,
+        {"connections", "N", "64", "senders' connections", 1, WORKLOAD_MAX_CONNECTIONS,
          .count = &workload->connections},
         {"routes", "N", "1000", "routes, of which one is the wildcard", 1, 1e7,
          .count = &workload->routes},
         {"hops", "N", "16", "next hops", 1, 1024, .count = &workload->hops},
         {"flows", "N", NULL, "in place of messages, packets of so many passthrough flows", 1,
          1 << 25, .count = &workload->flows},
+        {"rate", "N", NULL, "send so many a second, and report their latency", 1, 1e9,
+         .count = &run->rate},
         {"turn", "PACKETS", "256", "how much to write before receiving again", 1, 2048,
-         .count = &run->turn_packets},
+         .count = &run->transport.turn_packets},
         {"window", "KB", "1024", "the most that may be under way", 1, 262144,
          .count = &run->transport.window_kb},
         {"warm-up", "SECONDS", "0.3", "load before measuring", 0, 86400, .seconds = &run->warm_up},
@@ -221,11 +257,12 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         {"patience", "SECONDS", "10", "how long to wait when nothing arrives", 0.1, 86400,
          .seconds = &run->transport.patience},
         {"cpu-of", "PID", NULL, "also report the CPU time of this process", 1, INT32_MAX,
-         .count = &run->transport.cpu_of},
+         .count = &run->cpu_of},
     };
     if (!read_arguments(options, settings, ARRAY_SIZE(settings), argc, argv, error) ||
         !read_addresses(options, &raw, error) || !read_protocol(options, raw.protocol, error) ||
-        !check_together(options, error))
+        !check_together(options, error) || !check_tls(options, error) ||
+        !check_sources(options, error))
         return false;
     workload_init(workload);
     return true;

@@ -1,4 +1,4 @@
-/* The generator's stack and the daemon's own worker, taking turns on one core. */
+/* The generator's device and the daemon's own worker, taking turns on one core. */
 #include <stdlib.h>
 
 #include "transport.h"
@@ -16,35 +16,18 @@ static struct ring *ring_of(struct transport *transport)
     return CONTAINER_OF(transport, struct ring, transport);
 }
 
-static bool is_connected(struct transport *transport)
+static bool write_to(struct transport *transport, uint32_t sender)
 {
     struct transport *generator = ring_of(transport)->generator;
-    return generator->is_connected(generator);
-}
-
-static bool has_room(struct transport *transport, uint32_t connection)
-{
-    struct transport *generator = ring_of(transport)->generator;
-    return generator->has_room(generator, connection);
-}
-
-static void write_to(struct transport *transport, uint32_t connection, const uint8_t *bytes)
-{
-    struct transport *generator = ring_of(transport)->generator;
-    generator->write(generator, connection, bytes);
+    return generator->write(generator, sender);
 }
 
 static void poll_ring(struct transport *transport, bool may_sleep)
 {
     struct ring *ring = ring_of(transport);
     ring->generator->poll(ring->generator, may_sleep);
-    turns_run_worker(ring->turns);
+    transport->busy_seconds += turns_run_worker(ring->turns);
     ring->generator->poll(ring->generator, may_sleep);
-}
-
-static double busy_seconds(struct transport *transport)
-{
-    return turns_busy_seconds(ring_of(transport)->turns);
 }
 
 static void close_ring(struct transport *transport)
@@ -63,8 +46,7 @@ struct transport *ring_open(struct traffic *traffic, const struct transport_sett
         traffic_fail(traffic, "out of memory");
         return NULL;
     }
-    ring->transport =
-        (struct transport){is_connected, has_room, write_to, poll_ring, busy_seconds, close_ring};
+    ring->transport = (struct transport){.write = write_to, .poll = poll_ring, .close = close_ring};
     ring->traffic = traffic;
 
     struct error error;
@@ -72,7 +54,7 @@ struct transport *ring_open(struct traffic *traffic, const struct transport_sett
     generator.device = TURNS_GENERATOR_DEVICE;
     ring->turns = turns_open(traffic->workload, &error);
     if (ring->turns)
-        ring->generator = stack_open(traffic, &generator);
+        ring->generator = transport_on_device(traffic, &generator);
     else
         traffic_fail(traffic, "%s", error.text);
     if (ring->generator)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "seconds.h"
 
 enum {
     QUOTED_BYTES = 64,
@@ -39,6 +40,7 @@ void traffic_destroy(struct traffic *traffic)
 {
     if (!traffic)
         return;
+    latency_destroy(traffic->latency);
     free(traffic->lanes);
     free(traffic->write);
     free(traffic);
@@ -56,6 +58,28 @@ bool traffic_fail(struct traffic *traffic, const char *format, ...)
     return false;
 }
 
+bool traffic_time_arrivals(struct traffic *traffic)
+{
+    const struct workload *workload = traffic->workload;
+    size_t lanes_each = workload->flows ? 1 : workload->hops;
+    traffic->latency = latency_create(workload_senders(workload) * lanes_each);
+    return traffic->latency || traffic_fail(traffic, "out of memory");
+}
+
+inline void traffic_count_sent(struct traffic *traffic, size_t lane)
+{
+    traffic->sent++;
+    if (UNLIKELY(traffic->latency) && !latency_depart(traffic->latency, lane, traffic->due))
+        traffic_fail(traffic, "out of memory");
+}
+
+inline void traffic_count_verified(struct traffic *traffic, size_t lane)
+{
+    traffic->verified++;
+    if (UNLIKELY(traffic->latency) && !traffic->has_failed)
+        latency_arrive(traffic->latency, lane, seconds_now());
+}
+
 char *traffic_greeting(struct traffic *traffic, uint32_t hop, size_t *length)
 {
     char *bytes = NULL;
@@ -69,9 +93,9 @@ char *traffic_greeting(struct traffic *traffic, uint32_t hop, size_t *length)
     return NULL;
 }
 
-static struct lane *lane_of(const struct traffic *traffic, uint32_t connection, uint32_t hop)
+static size_t lane_of(const struct workload *workload, uint32_t connection, uint32_t hop)
 {
-    return &traffic->lanes[(size_t)connection * traffic->workload->hops + hop];
+    return (size_t)connection * workload->hops + hop;
 }
 
 const uint8_t *traffic_next_write(struct traffic *traffic, uint32_t connection)
@@ -80,11 +104,11 @@ const uint8_t *traffic_next_write(struct traffic *traffic, uint32_t connection)
     uint8_t *end = traffic->write;
     for (uint32_t i = 0; i < workload->per_write; i++) {
         uint32_t target = workload_pick_target(workload, &traffic->random);
-        struct lane *lane = lane_of(traffic, connection, workload_target(workload, target).hop);
-        struct stamp stamp = {connection, target, lane->sent++};
+        size_t lane = lane_of(workload, connection, workload_target(workload, target).hop);
+        struct stamp stamp = {connection, target, traffic->lanes[lane].sent++};
         end += traffic->protocol->write(workload, &stamp, end);
+        traffic_count_sent(traffic, lane);
     }
-    traffic->sent += workload->per_write;
     return traffic->write;
 }
 
@@ -102,7 +126,7 @@ static const char *judge(struct traffic *traffic, uint32_t arrived_at, struct un
     uint32_t hop = workload_target(workload, stamp->target).hop;
     if (traffic->protocol->routes && hop != arrived_at)
         return "it was misrouted";
-    struct lane *lane = lane_of(traffic, stamp->connection, hop);
+    struct lane *lane = &traffic->lanes[lane_of(workload, stamp->connection, hop)];
     if (stamp->sequence >= lane->sent)
         return "it was never sent";
     if (stamp->sequence < lane->verified)
@@ -110,7 +134,7 @@ static const char *judge(struct traffic *traffic, uint32_t arrived_at, struct un
     if (stamp->sequence > lane->verified)
         return "the one before it was lost or overtaken";
     lane->verified++;
-    traffic->verified++;
+    traffic_count_verified(traffic, (size_t)(lane - traffic->lanes));
     return NULL;
 }
 
@@ -174,6 +198,7 @@ void traffic_receive(struct traffic *traffic, struct inbox *inbox, const uint8_t
 void traffic_finish(struct traffic *traffic)
 {
     if (traffic->verified < traffic->sent)
-        traffic_fail(traffic, "%" PRIu64 " of %" PRIu64 " messages were lost",
-                     traffic->sent - traffic->verified, traffic->sent);
+        traffic_fail(traffic, "%" PRIu64 " of %" PRIu64 " %s were lost",
+                     traffic->sent - traffic->verified, traffic->sent,
+                     workload_units(traffic->workload));
 }

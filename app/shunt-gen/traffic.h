@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "latency.h"
 #include "protocol.h"
 
 struct traffic {
@@ -12,11 +13,14 @@ struct traffic {
     const struct protocol *protocol;
     uint64_t sent;
     uint64_t verified;
+    uint32_t opened;    /* connections on which the forwarder has spoken, or flows */
     uint32_t greetings; /* that hops have received */
     uint32_t write_length;
     uint64_t random;
     struct lane *lanes; /* one for each connection and hop */
     uint8_t *write;
+    struct latency *latency; /* or NULL */
+    double due;              /* when the next write should leave */
     bool has_failed;
     struct error fault;
 };
@@ -33,6 +37,9 @@ struct traffic *traffic_create(const struct workload *workload, const struct pro
                                struct error *error);
 void traffic_destroy(struct traffic *traffic);
 
+/* From now on, in `latency`. */
+bool traffic_time_arrivals(struct traffic *traffic);
+
 /* What opens the connection of a hop or of PROTOCOL_SENDER, for the caller to free; or NULL. */
 char *traffic_greeting(struct traffic *traffic, uint32_t hop, size_t *length);
 
@@ -42,6 +49,10 @@ const uint8_t *traffic_next_write(struct traffic *traffic, uint32_t connection);
 /* Verifies the next bytes of a stream, which may be cut anywhere. */
 void traffic_receive(struct traffic *traffic, struct inbox *inbox, const uint8_t *bytes,
                      uint32_t length);
+
+/* Count one message, or one packet of a flow, whose lane is its sender. */
+void traffic_count_sent(struct traffic *traffic, size_t lane);
+void traffic_count_verified(struct traffic *traffic, size_t lane);
 
 /* Says that no more will arrive, so that what is missing is a fault. */
 void traffic_finish(struct traffic *traffic);

@@ -1,10 +1,9 @@
 /*
- * What carries the traffic to a forwarder and back to the hops. A transport passes what hops
- * receive to traffic_receive, and its own troubles to traffic_fail. One thread only.
+ * What carries the traffic to a forwarder and back to the hops. A transport opens the connections
+ * as it is polled, passes what hops receive to traffic_receive, and its own troubles to
+ * traffic_fail. One thread only.
  */
 #pragma once
-
-#include <time.h>
 
 #include "traffic.h"
 
@@ -14,38 +13,40 @@ enum {
 };
 
 struct transport_settings {
-    double patience;    /* seconds to wait for the forwarder */
-    uint32_t window_kb; /* of messages sent and not yet verified */
-    uint32_t cpu_of;    /* the forwarder's process id, or 0 */
+    double patience;       /* seconds to wait for the forwarder */
+    uint32_t window_kb;    /* of messages sent and not yet verified */
+    uint32_t turn_packets; /* how much is written between two polls */
     const char *device;
+    SSL_CTX *tls; /* or NULL */
 };
 
 struct transport {
-    bool (*is_connected)(struct transport *transport);
-    /* Whether all earlier writes of the connection have left. */
-    bool (*has_room)(struct transport *transport, uint32_t connection);
-    void (*write)(struct transport *transport, uint32_t connection, const uint8_t *bytes);
-    /* Ends a turn of writes, and takes what has arrived. */
+    /* Makes a sender's next write, unless its earlier ones have not left yet. */
+    bool (*write)(struct transport *transport, uint32_t sender);
+    /* Ends a turn of writes, and takes what has arrived. Under load it may not sleep, or the
+     * forwarder would pay for waking it. */
     void (*poll)(struct transport *transport, bool may_sleep);
-    /* The time that the forwarder has worked so far. NULL if only the wall clock is known. */
-    double (*busy_seconds)(struct transport *transport);
     void (*close)(struct transport *transport);
+    /* The time that the forwarder has worked so far, if it runs in this process. */
+    double busy_seconds;
 };
 
 /* Each returns NULL after traffic_fail. All but the first need rte_eal_init. */
 struct transport *sockets_open(struct traffic *traffic, const struct transport_settings *settings);
-struct transport *stack_open(struct traffic *traffic, const struct transport_settings *settings);
 struct transport *ring_open(struct traffic *traffic, const struct transport_settings *settings);
+struct transport *stack_open(struct traffic *traffic, const struct transport_settings *settings);
+struct transport *flows_open(struct traffic *traffic, const struct transport_settings *settings);
 
-/* Zero for the clock of a process that has ended. */
-static inline double transport_seconds(clockid_t clock)
+static inline struct transport *transport_on_device(struct traffic *traffic,
+                                                    const struct transport_settings *settings)
 {
-    struct timespec time = {0};
-    clock_gettime(clock, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+    return (traffic->workload->flows ? flows_open : stack_open)(traffic, settings);
 }
 
-static inline double transport_now(void)
+/* How many may be dialled by now. The first goes alone, while the forwarder may still be starting
+ * and MAC addresses are unknown. */
+static inline uint32_t transport_may_dial(const struct traffic *traffic, uint32_t at_once)
 {
-    return transport_seconds(CLOCK_MONOTONIC);
+    return MIN(traffic->opened ? traffic->opened + at_once : 1,
+               workload_to_open(traffic->workload));
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "transport.h"
+#include "seconds.h"
 #include "worker/forwarder.h"
 
 enum {
@@ -21,7 +21,6 @@ struct turns {
     struct rte_ring *to_generator;
     struct config *config;
     struct forwarder *forwarder;
-    double busy_seconds;
 };
 
 /* The workload's routes name addresses only, so the worker has nothing to ask. */
@@ -29,20 +28,22 @@ static void ignore_request(const struct relay_request *request UNUSED, void *arg
 {
 }
 
-/* A turn ends with the poll that finds nothing to do, which is counted too. */
-void turns_run_worker(struct turns *turns)
+/*
+ * A turn ends with the poll that finds nothing to do, which is counted too. The wall clock counts
+ * the time in which another process had the core, and the CPU's clock the system call that reads
+ * it, so each can only overstate the worker's time.
+ */
+double turns_run_worker(struct turns *turns)
 {
     struct worker *worker = forwarder_worker(turns->forwarder, 0);
-    double start = transport_now();
+    double cpu_start = seconds_on(CLOCK_THREAD_CPUTIME_ID);
+    double start = seconds_now();
     for (int polls = 0; polls < MAX_POLLS && worker_poll(worker); polls++)
         continue;
-    turns->busy_seconds += transport_now() - start;
+    double wall = seconds_now() - start;
+    double cpu = seconds_on(CLOCK_THREAD_CPUTIME_ID) - cpu_start;
     forwarder_collect(turns->forwarder, ignore_request, NULL);
-}
-
-double turns_busy_seconds(const struct turns *turns)
-{
-    return turns->busy_seconds;
+    return MIN(wall, cpu);
 }
 
 static void log_counters(struct forwarder *forwarder)

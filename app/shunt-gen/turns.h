@@ -18,5 +18,5 @@ struct turns *turns_open(const struct workload *workload, struct error *error);
 /* After the generator has closed its device. A run that failed has the counters logged. */
 void turns_close(struct turns *turns, bool has_failed);
 
-void turns_run_worker(struct turns *turns);
-double turns_busy_seconds(const struct turns *turns);
+/* Returns the seconds that it worked. */
+double turns_run_worker(struct turns *turns);

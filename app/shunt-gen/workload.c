@@ -1,8 +1,9 @@
 #include "workload.h"
 
+#include "shunt/markup.h"
+
 enum {
-    WILDCARD_SHARE = 10, /* one message in so many */
-    NAME_DIGITS = 8,
+    DEFAULT_LIMIT = 1 << 17, /* shuntd's, for connections and for flows */
 };
 
 void workload_init(struct workload *workload)
@@ -10,41 +11,14 @@ void workload_init(struct workload *workload)
     uint64_t random = 1;
     for (size_t i = 0; i < sizeof workload->noise; i++)
         workload->noise[i] = (uint8_t)workload_random_below(&random, 256);
-}
 
-uint32_t workload_pick_target(const struct workload *workload, uint64_t *random)
-{
-    uint32_t named = workload_named_routes(workload);
-    if (named == 0 || workload_random_below(random, WILDCARD_SHARE) == 0)
-        return named + workload_random_below(random, WORKLOAD_WILDCARD_NAMES);
-    return workload_random_below(random, named);
-}
-
-struct target workload_target(const struct workload *workload, uint32_t target)
-{
-    /* Four exact matches, four by service only, and one that has its instance written in. */
-    static const struct {
-        bool route, message;
-    } has_instance[] = {
-        {true, true},  {true, true},   {true, true},   {true, true},  {false, true},
-        {false, true}, {false, false}, {false, false}, {true, false},
-    };
-    uint32_t named = workload_named_routes(workload);
-    size_t kind = target % ARRAY_SIZE(has_instance);
-    return (struct target){
-        .hop = MIN(target, named) % workload->hops,
-        .is_wildcard = target >= named,
-        .route_has_instance = target < named && has_instance[kind].route,
-        .message_has_instance = has_instance[kind].message,
-    };
-}
-
-struct guid workload_instance(uint32_t target)
-{
-    uint64_t halves[2] = {(target + 1ULL) * 0x9e3779b97f4a7c15U, ~(uint64_t)target};
-    struct guid instance;
-    memcpy(&instance, halves, sizeof instance);
-    return instance;
+    /* Names differ only at the end, so that a forwarder has to read all of each. */
+    static const char prefixes[2][4] = {"svc.", WORKLOAD_WILDCARD_PREFIX};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++) {
+        memset(workload->names[i], 'x', workload->name_length);
+        memcpy(workload->names[i], prefixes[i], sizeof prefixes[i]);
+        memset(workload->names[i] + workload->name_length, 'f', workload->name_length);
+    }
 }
 
 struct ip_endpoint workload_hop(const struct workload *workload, uint32_t hop)
@@ -53,34 +27,16 @@ struct ip_endpoint workload_hop(const struct workload *workload, uint32_t hop)
                                 (uint16_t)(workload->first_hop.port + hop)};
 }
 
-/* Names differ only at the end, so that a forwarder has to read all of each. */
-void workload_write_name(const struct workload *workload, uint32_t target, char *name)
+uint32_t workload_source_count(const struct workload *workload)
 {
-    static const char prefixes[2][4] = {"svc.", WORKLOAD_WILDCARD_PREFIX};
-    memset(name, 'x', workload->name_length);
-    memcpy(name, prefixes[target >= workload_named_routes(workload)], sizeof prefixes[0]);
-    char *digits = name + workload->name_length - NAME_DIGITS;
-    for (int i = NAME_DIGITS - 1; i >= 0; i--, target >>= 4)
-        digits[i] = "0123456789abcdef"[target & 15];
+    return howmany(workload->connections, WORKLOAD_CONNECTIONS_PER_ADDRESS);
 }
 
-static const uint8_t *noise_for(const struct workload *workload, const struct stamp *stamp)
+struct ip_address workload_source(const struct workload *workload, uint32_t index)
 {
-    uint64_t mixed = stamp->sequence * 61 + stamp->connection * 251ULL + stamp->target;
-    return workload->noise + mixed % WORKLOAD_BODY_STARTS;
-}
-
-void workload_write_body(const struct workload *workload, const struct stamp *stamp, uint8_t *body)
-{
-    memcpy(body, stamp, sizeof *stamp);
-    memcpy(body + sizeof *stamp, noise_for(workload, stamp), workload->body_length - sizeof *stamp);
-}
-
-bool workload_is_body(const struct workload *workload, const struct stamp *stamp,
-                      const uint8_t *body)
-{
-    return memcmp(body + sizeof *stamp, noise_for(workload, stamp),
-                  workload->body_length - sizeof *stamp) == 0;
+    struct ip_address address = workload->first_hop.address;
+    address.words[3] = htonl(ntohl(address.words[3]) + index);
+    return address;
 }
 
 static void print_route(const struct workload *workload, uint32_t index, FILE *out)
@@ -102,11 +58,22 @@ static void print_route(const struct workload *workload, uint32_t index, FILE *o
 
 static void print_endpoint(const struct workload *workload, FILE *out)
 {
-    fprintf(out,
-            "  <endpoint address=\"%s\" allow=\"%s\" encryption=\"disabled\"/>\n"
-            "  <database name=\"msdb\">\n",
+    fprintf(out, "  <endpoint address=\"%s\" max_connections=\"%u\" allow=\"",
             ip_endpoint_format(&workload->forwarder).text,
-            ip_format(&workload->first_hop.address).text);
+            MAX(workload->connections, DEFAULT_LIMIT));
+    for (uint32_t index = 0; index < workload_source_count(workload); index++) {
+        struct ip_address source = workload_source(workload, index);
+        fprintf(out, "%s%s", index ? " " : "", ip_format(&source).text);
+    }
+    fputc('"', out);
+    if (workload->tls.certificate) {
+        markup_attribute(out, "certificate", workload->tls.certificate);
+        markup_attribute(out, "key", workload->tls.key);
+        markup_attribute(out, "ca", workload->tls.ca);
+    } else {
+        fputs(" encryption=\"disabled\"", out);
+    }
+    fputs("/>\n  <database name=\"msdb\">\n", out);
     for (uint32_t index = 0; index < workload->routes; index++)
         print_route(workload, index, out);
 }
@@ -118,7 +85,8 @@ static void print_listeners(const struct workload *workload, FILE *out)
         fprintf(out, "  <passthrough address=\"%s\" allow=\"%s\" service=\"s%u\"/>\n",
                 ip_endpoint_format(&listener).text, ip_format(&workload->first_hop.address).text,
                 hop);
-    fprintf(out, "  <passthrough_settings max_flows=\"%u\"/>\n", MAX(workload->flows, 1U << 17));
+    fprintf(out, "  <passthrough_settings max_flows=\"%u\"/>\n",
+            MAX(workload->flows, DEFAULT_LIMIT));
     fputs("  <database name=\"msdb\">\n", out);
     for (uint32_t hop = 0; hop < workload->hops; hop++) {
         struct ip_endpoint address = workload_hop(workload, hop);

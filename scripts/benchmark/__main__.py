@@ -18,7 +18,8 @@ from .measurement import MEASUREMENTS, Effort
 from .publish import publish
 from .report import (Results, Samples, as_text, goals_table, measurement_table, millions, number,
                      samples_table)
-from .rigs import RIGS, RunFailed, take_sample
+from .rigs import RIGS, take_sample
+from .run import RunFailed
 
 
 def load_measurements() -> None:

@@ -5,7 +5,8 @@ from statistics import median
 from typing import Any, Iterator
 
 from .cases import CASES, Goal
-from .rigs import RIGS, Sample
+from .rigs import RIGS
+from .run import Sample
 
 Samples = dict[str, list[Sample]]  # by rig
 # What --json prints: a case's rates by rig, and a measurement's figures by row and column.
@@ -42,12 +43,15 @@ def measurement_table(name: str, rows: dict[str, dict[str, float]]) -> Table:
 
 
 def samples_table(samples: Samples, unit: str) -> Table:
-    table = [["rig", "by", f"M {unit}/s", "lowest", "highest", "by wall clock"]]
+    table = [["rig", "by", f"M {unit}/s", "lowest", "highest", "by wall clock", "load busy"]]
     for rig, taken in samples.items():
         rates = [sample.rate for sample in taken]
         wall = median(sample.wall for sample in taken)
+        busy = [1 - sample.report["waited_seconds"] / sample.report["seconds"]
+                for sample in taken if sample.report and rig != "shunt"]
         table.append([rig, RIGS[rig].clock,
-                      *map(millions, (median(rates), min(rates), max(rates), wall))])
+                      *map(millions, (median(rates), min(rates), max(rates), wall)),
+                      f"{median(busy):.0%}" if busy else ""])
     return table
 
 
