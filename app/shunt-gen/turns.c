@@ -1,13 +1,12 @@
 #include "turns.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <rte_errno.h>
 #include <rte_eth_ring.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/log.h"
+#include "configure.h"
 #include "seconds.h"
 #include "worker/forwarder.h"
 
@@ -93,29 +92,13 @@ static bool make_devices(struct turns *turns, struct error *error)
     return error_set(error, "cannot make the ring devices: %s", rte_strerror(rte_errno));
 }
 
-/* By way of a file, so that the worker gets just what shuntd would give it. */
-static bool load_config(struct turns *turns, const struct workload *workload, struct error *error)
-{
-    char path[] = P_tmpdir "/shunt-gen-XXXXXX";
-    int fd = mkstemp(path);
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    if (file)
-        workload_print_config(workload, "net_ring_forwarder", file);
-    if (file && fclose(file) == 0)
-        turns->config = config_load(path, error);
-    else
-        error_set(error, "%s: %s", path, strerror(errno));
-    if (fd >= 0)
-        unlink(path);
-    return turns->config != NULL;
-}
-
 struct turns *turns_open(const struct workload *workload, struct error *error)
 {
     struct turns *turns = calloc(1, sizeof *turns);
     if (!turns)
         error_set(error, "out of memory");
-    else if (make_devices(turns, error) && load_config(turns, workload, error) &&
+    else if (make_devices(turns, error) &&
+             (turns->config = configure_for(workload, TURNS_FORWARDER_DEVICE, error)) &&
              (turns->forwarder =
                   forwarder_create(turns->config, &(unsigned){rte_lcore_id()}, 1, error)))
         return turns;

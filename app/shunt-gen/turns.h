@@ -8,6 +8,7 @@
 #include "workload.h"
 
 /* DPDK puts "net_ring_" before the name of a ring device. */
+#define TURNS_FORWARDER_DEVICE "net_ring_forwarder"
 #define TURNS_GENERATOR_DEVICE "net_ring_generator"
 
 struct turns;

@@ -1,5 +1,8 @@
 #include "workload.h"
 
+#include <limits.h>
+#include <stdlib.h>
+
 #include "shunt/markup.h"
 
 enum {
@@ -56,6 +59,13 @@ static void print_route(const struct workload *workload, uint32_t index, FILE *o
     fprintf(out, " address=\"tcp://%s\"/>\n", ip_endpoint_format(&hop).text);
 }
 
+/* shuntd would look for a relative path beside its configuration. */
+static void print_path(FILE *out, const char *attribute, const char *path)
+{
+    char full[PATH_MAX];
+    markup_attribute(out, attribute, realpath(path, full) ?: path);
+}
+
 static void print_endpoint(const struct workload *workload, FILE *out)
 {
     fprintf(out, "  <endpoint address=\"%s\" max_connections=\"%u\" allow=\"",
@@ -67,9 +77,9 @@ static void print_endpoint(const struct workload *workload, FILE *out)
     }
     fputc('"', out);
     if (workload->tls.certificate) {
-        markup_attribute(out, "certificate", workload->tls.certificate);
-        markup_attribute(out, "key", workload->tls.key);
-        markup_attribute(out, "ca", workload->tls.ca);
+        print_path(out, "certificate", workload->tls.certificate);
+        print_path(out, "key", workload->tls.key);
+        print_path(out, "ca", workload->tls.ca);
     } else {
         fputs(" encryption=\"disabled\"", out);
     }

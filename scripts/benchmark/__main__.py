@@ -28,7 +28,7 @@ def load_measurements() -> None:
             importlib.import_module(f"{__package__}.{module.name}")
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments(words: list[str]) -> argparse.Namespace:
     usual = [name for name, rig in RIGS.items() if rig.by_default]
     listing = ["cases:", *(f"  {name:18}{case.load}" for name, case in CASES.items()),
                "", "measurements:",
@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=5, metavar="N", help="runs of each (5)")
     parser.add_argument("--seconds", type=float, default=1, metavar="S",
                         help="measured time in each run (1)")
-    arguments = parser.parse_intermixed_args()
+    arguments = parser.parse_intermixed_args(words)
     everything = [*CASES, *MEASUREMENTS]
     for names, known in (arguments.names, [*everything, "all"]), (arguments.rigs, list(RIGS)):
         for name in names:
@@ -109,9 +109,9 @@ def print_tables(results: Results, samples: dict[str, Samples]) -> None:
     print("\nNo figure includes a physical NIC.")
 
 
-def main() -> None:
+def main(words: list[str]) -> None:
     load_measurements()
-    arguments = parse_arguments()
+    arguments = parse_arguments(words)
     effort = Effort(arguments.repeats, arguments.seconds)
     results: Results = json.loads(arguments.saved.read_text()) if arguments.saved else {}
     names = [] if arguments.saved else arguments.names
@@ -132,7 +132,7 @@ def main() -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        main()
+        main(sys.argv[1:])
     except (RunFailed, RuntimeError, OSError, json.JSONDecodeError,
             subprocess.SubprocessError) as error:
         sys.exit(f"failed\nbench: {error}")

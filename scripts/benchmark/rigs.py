@@ -113,23 +113,33 @@ def nftables(run: Run) -> Sample:
     return measure_packets(run, near, f"--cpu-of {thread}")
 
 
+def cpu_seconds(process: int) -> float:
+    threads = Path(f"/proc/{process}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
 def testpmd(run: Run) -> Sample:
     """As many packets as a turn of the ring rig go round a ring device, on a core of their own."""
     process = run.start(run.forwarder_host, run.load_cpu, (
         f"stdbuf -oL dpdk-testpmd {EAL} --no-shconf --no-telemetry --vdev net_ring0 "
         f"--lcores 0@{run.load_cpu},1@{run.forwarder_cpu} -- --interactive --forward-mode 5tswap "
-        "--total-num-mbufs 8192 --txpkts 60 --mp-alloc anon --no-iova-contig").split())
-    assert process.stdin and process.stdout
-    print("start tx_first 8", file=process.stdin, flush=True)
-    while (line := process.stdout.readline()) and "packet forwarding" not in line:
-        pass
-    for wait in 0.3, run.seconds:
-        time.sleep(wait)
+        "--total-num-mbufs 8192 --txpkts 60 --mp-alloc anon --no-iova-contig --no-mlockall").split())
+
+    def totals_after(seconds: float) -> tuple[float, ...]:
+        assert process.stdin and process.stdout
+        time.sleep(seconds)
         print("show port stats 0", file=process.stdin, flush=True)
-    rates = re.findall(r"Rx-pps: *(\d+)", process.communicate("stop\nquit\n", timeout=60)[0])
-    if len(rates) != 2 or not int(rates[1]):
-        raise RunFailed(f"testpmd forwarded nothing:\n{(run.directory / 'log').read_text()}")
-    return Sample(int(rates[1]), None)
+        while line := process.stdout.readline():
+            if packets := re.search(r"RX-packets: *(\d+)", line):
+                return int(packets[1]), time.monotonic(), cpu_seconds(process.pid)
+        raise RunFailed(f"testpmd ended:\n{run.log}")
+
+    print("start tx_first 8", file=process.stdin, flush=True)
+    _, start, end = map(totals_after, (0, 0.3, run.seconds))
+    packets, wall, busy = (after - before for before, after in zip(start, end))
+    if not packets:
+        raise RunFailed(f"testpmd forwarded nothing:\n{run.log}")
+    return Sample(packets / wall, packets / busy)
 
 
 @dataclass(frozen=True)
@@ -148,7 +158,7 @@ RIGS = {
     "haproxy_in_turns": Rig(haproxy_in_turns, "CPU time", is_peer=True, by_default=False),
     "nats": Rig(nats, "CPU time", is_peer=True),
     "nftables": Rig(nftables, "CPU time", is_peer=True),
-    "testpmd": Rig(testpmd, "wall clock", is_peer=True),
+    "testpmd": Rig(testpmd, "CPU time", is_peer=True),
 }
 
 

@@ -58,6 +58,10 @@ class Run(ExitStack):
         self.identity = (Authority(self.directory).issue("both", FORWARDER, GENERATOR)
                          if case.tls else None)
 
+    @property
+    def log(self) -> str:
+        return (self.directory / "log").read_text(errors="replace")
+
     def start(self, host: Host, cpu: int, command: list[str],
               **variables: str) -> "subprocess.Popen[str]":
         """Starts a process that cannot outlive this one. Its standard error goes to the log."""
@@ -69,14 +73,14 @@ class Run(ExitStack):
         self.callback(process.kill)
         return process
 
-    def shunt_gen(self, host: Host, cpu: int, mode: str, options: str) -> str:
+    def shunt_gen(self, host: Host, cpu: int, mode: str, options: str,
+                  program: Path = SHUNT_GEN, **variables: str) -> str:
         words = f"{SHARED_LOAD} {self.case.load} --seconds {self.seconds} {options}".split()
         tls = self.identity.options() if self.identity else []
-        process = self.start(host, cpu, [str(SHUNT_GEN), mode, *tls, *words])
+        process = self.start(host, cpu, [str(program), mode, *tls, *words], **variables)
         output, _ = process.communicate(timeout=self.seconds + 120)
         if process.returncode != 0:
-            log = (self.directory / "log").read_text(errors="replace")
-            raise RunFailed(f"shunt-gen ended with {process.returncode}:\n{log}")
+            raise RunFailed(f"{program.name} ended with {process.returncode}:\n{self.log}")
         return output
 
     def measure(self, host: Host, cpu: int, mode: str, options: str = "") -> Sample:

@@ -1,13 +1,11 @@
-"""The load generator and the benchmark's rigs, run briefly. No speed is asserted."""
+"""The load generator, run briefly. No speed is asserted."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
-from harness.daemon import BUILD, ROOT, lcores, run
+from harness.certificates import Authority
+from harness.daemon import BUILD, lcores, run
 
 SHUNT_GEN = BUILD / "app/shunt-gen/shunt-gen"
 BRIEFLY = ["--warm-up", "0", "--seconds", "0.2"]
@@ -19,6 +17,7 @@ BRIEFLY = ["--warm-up", "0", "--seconds", "0.2"]
     "--body 4096 --per-write 16 --connections 16",
     "--body 16 --name 12 --routes 1 --hops 1 --connections 1",
     "--body 64944 --name 256 --routes 5000 --hops 100 --connections 300",
+    "--connections 33000",
 ])
 def test_ring_verifies_every_message(load):
     done = run(SHUNT_GEN, "ring", "--json", *BRIEFLY, *load.split())
@@ -28,17 +27,23 @@ def test_ring_verifies_every_message(load):
     assert 0 < result["busy_seconds"] < result["seconds"]
 
 
-@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the load needs a core of its own")
-def test_bench_reports_each_of_shunts_rigs():
-    rigs = ["shunt", "shunt_memif", "shunt_af_xdp"]
-    done = subprocess.run(
-        [sys.executable, "-m", "benchmark", "batched", "--json", "--repeats", "1",
-         "--seconds", "0.2", "--rigs", ",".join(rigs)],
-        env={**os.environ, "PYTHONPATH": f"{ROOT}/scripts:{ROOT}/tests/e2e"},
-        capture_output=True, text=True, timeout=120)
+def test_ring_runs_over_tls_and_refuses_a_certificate_for_another_address(tmp_path):
+    (folder := tmp_path / 'a "<&" folder').mkdir()
+    authority = Authority(folder)
+    load = ["ring", *BRIEFLY, "--connections", "4", "--hops", "2", "--per-write", "64"]
+    done = run(SHUNT_GEN, *load, *authority.issue("both", "198.18.0.1", "198.18.0.2").options())
     assert done.returncode == 0, done.stderr
-    rates = json.loads(done.stdout)["batched"]
-    assert list(rates) == rigs and min(rates.values()) > 0
+    done = run(SHUNT_GEN, *load, *authority.issue("other", "198.18.0.2").options())
+    assert done.returncode == 1 and "certificate is refused" in done.stderr
+
+
+@pytest.mark.parametrize("load", ["--connections 10", "--flows 10"])
+def test_a_rate_is_never_passed_and_gives_latencies(load):
+    done = run(SHUNT_GEN, "ring", "--json", "--rate", "1000", *BRIEFLY, *load.split())
+    result = json.loads(done.stdout)
+    assert 0 < result["verified"] <= 1000 * result["seconds"] + 1
+    assert 0 < result["latency"]["p50"] <= result["latency"]["p99"] <= result["latency"]["p99.9"]
+    assert result["opening"]["measured"] == 9
 
 
 @pytest.mark.parametrize("mistake, complaint", [
@@ -70,6 +75,9 @@ def test_sockets_judge_a_daemon(lab, mistake, complaint):
     ("ring --seconds nan", "--seconds takes a number"),
     ("ring --hop-port 65530", "no room for 16 hops"),
     ("ring --protocol nats", "only with sockets"),
+    ("ring --certificate a.pem", "TLS needs all of"),
+    ("ring --flows 1 --certificate a --key b --ca c", "TLS goes with neither"),
+    ("ring --connections 40000 --forwarder 192.0.2.2 --local 192.0.2.1/24", "2 free addresses"),
     ("ring --fast", "--fast is not an option"),
     ("ring extra", "unexpected argument"),
     ("sockets", "--forwarder must give an address"),

@@ -211,6 +211,21 @@ static void catches_a_stream_without_greeting(void **protocol)
     expect_fault("unexpected bytes");
 }
 
+static void latency_shares_follow_each_lane_in_order(void **state UNUSED)
+{
+    struct latency *latency = latency_create(2);
+    assert_true(latency_depart(latency, 0, 0));
+    latency_arrive(latency, 0, 50);
+    latency_forget_arrivals(latency);
+    for (size_t i = 1; i <= 1001; i++)
+        assert_true(latency_depart(latency, i % 2, (double)i));
+    for (size_t i = 1; i <= 1000; i++)
+        latency_arrive(latency, i % 2, (double)i * (1 + 1e-6));
+    assert_in_range((int)(1e6 * latency_of_share(latency, 0.5)), 500, 505);
+    assert_in_range((int)(1e6 * latency_of_share(latency, 0.99)), 990, 999);
+    latency_destroy(latency);
+}
+
 static int finish(void **state UNUSED)
 {
     traffic_destroy(fixture.traffic);
@@ -233,6 +248,7 @@ int main(void)
         WITH(shunt, catches_misrouting),
         WITH(nats, catches_misrouting),
         cmocka_unit_test(catches_a_missing_rewrite),
+        cmocka_unit_test(latency_shares_follow_each_lane_in_order),
     };
     return cmocka_run_group_tests(tests, NULL, finish);
 }
