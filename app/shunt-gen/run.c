@@ -106,6 +106,7 @@ static void drain(struct run *run)
             return;
 }
 
+/* A spell in which nothing arrives gives no rate, so it is made longer. */
 static bool measure(struct run *run, struct run_result *result)
 {
     struct latency *latency = run->traffic->latency;
@@ -113,8 +114,9 @@ static bool measure(struct run *run, struct run_result *result)
         latency_forget_arrivals(latency);
     run->waited_seconds = 0;
     struct run_span start = so_far(run, run->traffic->verified);
-    if (!load_for(run, run->settings->seconds))
-        return false;
+    while (run->traffic->verified == start.count)
+        if (!load_for(run, run->settings->seconds))
+            return false;
     result->measured = since(run, start, run->traffic->verified);
     result->waited_seconds = run->waited_seconds;
     drain(run);
@@ -162,7 +164,7 @@ bool run_traffic(struct traffic *traffic, struct transport *transport,
         open_all(&run, result) && load_for(&run, settings->warm_up) && measure(&run, result);
     traffic_finish(traffic);
     result->verified = traffic->verified;
-    if (!is_complete || result->verified == 0)
+    if (!is_complete)
         traffic_fail(traffic, "the forwarder took no %s", workload_units(traffic->workload));
     return !traffic->has_failed;
 }

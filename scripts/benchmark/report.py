@@ -65,7 +65,7 @@ def ratio_of(results: Results, case: str, goal: Goal, rig: str) -> Ratio | None:
     """None unless all that it needs was measured."""
     rates = {rival: results.get(rival, {}).get(rig) if rival in CASES else results[case].get(rival)
              for rival in goal.rivals}
-    if rig not in results[case] or not all(rates.values()):
+    if rig not in results[case] or None in rates.values():
         return None
     best = max(rates, key=lambda rival: rates[rival] or 0)
     return Ratio(best, results[case][rig] / rates[best])

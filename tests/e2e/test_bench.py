@@ -21,7 +21,7 @@ def test_bench_reports_each_of_shunts_rigs(capsys):
     rigs = ["shunt", "shunt_memif", "shunt_af_xdp"]
     main(["tls", "--json", "--repeats", "1", "--seconds", "0.2", "--rigs", ",".join(rigs)])
     rates = json.loads(capsys.readouterr().out)["tls"]
-    assert list(rates) == rigs and rates["shunt"] + rates["shunt_memif"] > 0
+    assert list(rates) == rigs and min(rates.values()) > 0
 
 
 def test_results_go_into_their_blocks_and_are_judged(tmp_path):

@@ -23,6 +23,7 @@ enum {
     RING_SIZE = 4096,
     EMPTY_BUFFERS = 1024,
     MAX_POLLS = 256,
+    STACK_SIZE = 64 << 20,  /* has room for a struct watch */
     FIRST_WATCHED_MS = 200, /* a turn is a millisecond */
     WATCHED_TURNS = 4,
 };
@@ -265,6 +266,28 @@ static void make_devices(struct turns *turns)
             "make the ring devices");
 }
 
+static uint16_t receive_burst(void *ring, struct rte_mbuf **mbufs, uint16_t count)
+{
+    return (uint16_t)rte_ring_dequeue_burst(ring, (void **)mbufs, count, NULL);
+}
+
+static uint16_t transmit_burst(void *ring, struct rte_mbuf **mbufs, uint16_t count)
+{
+    return (uint16_t)rte_ring_enqueue_burst(ring, (void **)mbufs, count, NULL);
+}
+
+/* DPDK's ring driver counts the packets of all its queues in one cache line. */
+static void leave_out_ring_driver(const struct turns *turns, uint16_t port)
+{
+    struct rte_eth_fp_ops *driver = &rte_eth_fp_ops[port];
+    driver->rx_pkt_burst = receive_burst;
+    driver->tx_pkt_burst = transmit_burst;
+    for (unsigned i = 0; i < WORKERS; i++) {
+        driver->rxq.data[i] = turns->seats[i].receive;
+        driver->txq.data[i] = turns->seats[i].transmit;
+    }
+}
+
 static void start_seat(struct turns *turns, unsigned index)
 {
     struct seat *seat = &turns->seats[index];
@@ -272,7 +295,7 @@ static void start_seat(struct turns *turns, unsigned index)
     sem_init(&seat->may_run, 0, 0);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 2 * sizeof(struct watch) / CACHE_LINE * CACHE_LINE);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
     require(pthread_create(&seat->thread, &attributes, sit, seat) == 0, "start a thread");
     pthread_attr_destroy(&attributes);
     sem_post(&seat->may_run);
@@ -287,6 +310,7 @@ struct turns *turns_open(const struct workload *workload, struct error *error)
     if (!config ||
         !(turns.forwarder = forwarder_create(config, (unsigned[WORKERS]){0}, WORKERS, error)))
         return NULL;
+    leave_out_ring_driver(&turns, forwarder_worker(turns.forwarder, 0)->net.host->ports[0].id);
     sem_init(&turns.has_run, 0, 0);
     for (unsigned i = 0; i < WORKERS; i++)
         start_seat(&turns, i);
