@@ -1,4 +1,4 @@
-/* Looks for mistakes in whole tables and across forwarders (docs/check.md). Main thread. */
+/* Looks for mistakes in whole tables and across forwarders (docs/fleet.md). Main thread. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* A fleet's move to passthrough listeners (docs/migration.md). Main thread. */
+/* A fleet's move to passthrough listeners (docs/fleet.md). Main thread. */
 #pragma once
 
 #include "import/catalog.h"

@@ -93,20 +93,37 @@ static bool write_script(FILE *out, const struct plan *plan, const struct plan_s
     return true;
 }
 
-/* A NULL server stands for the configuration, which must then load. */
-static bool write_file(const struct plan *plan, const struct plan_server *server, bool is_rollback,
-                       struct error *error)
+/* A NULL server stands for the configuration. The result is for free(). */
+static char *path_of(const struct plan *plan, const struct plan_server *server, bool is_rollback)
 {
     char *path;
+    const char *ending = is_rollback ? ".rollback.sql" : ".sql";
     if (asprintf(&path, "%s/%s%s", plan->folder,
                  server ? server->address.text + strlen("tcp://") : "shunt.xml",
-                 !server       ? ""
-                 : is_rollback ? ".rollback.sql"
-                               : ".sql") < 0)
-        return error_set(error, "out of memory");
+                 server ? ending : "") < 0)
+        return command_need(NULL);
     /* The scripts are bound for Windows, where a name has no colon. */
     for (char *colon = path + strlen(plan->folder); (colon = strchr(colon, ':'));)
         *colon = '_';
+    return path;
+}
+
+static bool check_absent(const struct plan *plan, const struct plan_server *server,
+                         bool is_rollback, struct error *error)
+{
+    char *path = path_of(plan, server, is_rollback);
+    bool is_absent = access(path, F_OK) != 0 ||
+                     error_set(error, "%s exists, and may be in use; name another --output",
+                               text_escape_string(path).text);
+    free(path);
+    return is_absent;
+}
+
+/* The configuration must then load. */
+static bool write_file(const struct plan *plan, const struct plan_server *server, bool is_rollback,
+                       struct error *error)
+{
+    char *path = path_of(plan, server, is_rollback);
     FILE *out = fopen(path, "wxe");
     bool is_done = out && (server ? write_script(out, plan, server, is_rollback, error)
                                   : write_config(out, plan, error));
@@ -123,15 +140,24 @@ static bool write_file(const struct plan *plan, const struct plan_server *server
     return is_done;
 }
 
+static bool for_each_file(const struct plan *plan,
+                          bool (*act)(const struct plan *plan, const struct plan_server *server,
+                                      bool is_rollback, struct error *error),
+                          struct error *error)
+{
+    if (!act(plan, NULL, false, error))
+        return false;
+    for (const struct plan_server *server = plan->servers; server; server = server->next)
+        if (server->moved_routes > 0 &&
+            (!act(plan, server, true, error) || !act(plan, server, false, error)))
+            return false;
+    return true;
+}
+
+/* All are checked first, so that no new file is left among those of another plan. */
 bool plan_write(const struct plan *plan, struct error *error)
 {
     if (mkdir(plan->folder, 0777) != 0 && errno != EEXIST)
         return error_set(error, "%s: %s", text_escape_string(plan->folder).text, strerror(errno));
-    if (!write_file(plan, NULL, false, error))
-        return false;
-    for (const struct plan_server *server = plan->servers; server; server = server->next)
-        if (server->moved_routes > 0 &&
-            (!write_file(plan, server, true, error) || !write_file(plan, server, false, error)))
-            return false;
-    return true;
+    return for_each_file(plan, check_absent, error) && for_each_file(plan, write_file, error);
 }

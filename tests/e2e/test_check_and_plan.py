@@ -94,4 +94,6 @@ def test_a_plan_moves_routes_and_rolls_back(tmp_path):
     assert imported(east, out / "east_5022.sql", out / "east_5022.rollback.sql") == imported(east)
     assert imported(west, out / "west_4022.sql", "--database", "Stock")[0]["address"] \
         == "tcp://192.0.2.68:4022"
+    (out / "shunt.xml").unlink()
     assert "exists" in shunt(*command, "--range", "192.0.2.64/29", status=1).stderr
+    assert not (out / "shunt.xml").exists()
