@@ -5,7 +5,9 @@
 #pragma once
 
 #include <assert.h>
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "base/compiler.h"
 #include "base/guid.h"
@@ -118,11 +120,14 @@ static inline enum frame_fault frame_check_message(const struct frame_message *m
 {
     if (UNLIKELY(message->header.length < sizeof *message))
         return FRAME_BAD_LENGTH;
-    if (UNLIKELY(message->to_service_length == 0 || message->to_service_length > FRAME_MAX_NAME ||
-                 message->from_service_length > FRAME_MAX_NAME ||
-                 message->contract_length > FRAME_MAX_NAME ||
-                 message->message_type_length > FRAME_MAX_NAME ||
-                 frame_body_offset(message) > message->header.length))
+    /* All four lengths at once: one that is too long has, or here gets, its top bit. */
+    const uint64_t each = 0x0001000100010001;
+    uint64_t lengths;
+    memcpy(&lengths, (const char *)message + offsetof(struct frame_message, to_service_length),
+           sizeof lengths);
+    if (UNLIKELY(message->to_service_length == 0 ||
+                 (lengths | (lengths + each * (INT16_MAX - FRAME_MAX_NAME))) & each << 15 ||
+                 sizeof *message + (lengths * each >> 48) > message->header.length))
         return FRAME_BAD_NAME_LENGTH;
     return FRAME_OK;
 }

@@ -12,8 +12,8 @@
 /* What is known of one query between stages. */
 struct lookup {
     uint64_t name_hash;
-    uint64_t hash; /* of the key that is being looked up */
-    const struct route_service *service;
+    uint64_t hash;                       /* of the key that is being looked up */
+    const struct route_service *service; /* the guess; before that, what stands in for no match */
     const struct route_instance *instance;
 };
 
@@ -50,10 +50,9 @@ static inline bool is_zero(bytes16 bytes)
     return !(bytes[0] | bytes[1]);
 }
 
-/* Three overlapping comparisons cover 16 to 48 bytes with no branch on the length. */
 static inline bool names_equal(const char *a, const char *b, size_t length)
 {
-    if (UNLIKELY(length - 16 > 32))
+    if (UNLIKELY(!table_is_usual_name(length)))
         return memcmp(a, b, length) == 0;
     size_t last = length - 16;
     return is_zero((load16(a, 0) ^ load16(b, 0)) | (load16(a, last / 2) ^ load16(b, last / 2)) |
@@ -81,15 +80,15 @@ static inline bool is_ordinary(const struct router *router, const struct route_q
     return LIKELY(router->tables_by_instance.count == 0) || !query->from_target;
 }
 
-static inline const struct route_service *
-guess_service(const struct router *router, const struct route_query *query, uint64_t hash)
+static inline const struct route_service *guess_service(const struct index *services,
+                                                        const struct lookup *lookup)
 {
-    const union index_bucket *bucket = index_home(&router->services, hash);
-    uint64_t matches = index_matches(bucket, hash);
-    const struct route_service *otherwise = router->tables[table_id_of(query)]->wildcard;
-    if (UNLIKELY(!is_ordinary(router, query)))
+    const union index_bucket *bucket = index_home(services, lookup->hash);
+    uint64_t matches = index_matches(bucket, lookup->hash);
+    const struct route_service *otherwise = lookup->service;
+    if (UNLIKELY(otherwise == &unsure))
         return &unsure;
-    if (UNLIKELY(bucket->spilled) && bucket->spilled & index_spill_bit(hash))
+    if (UNLIKELY(bucket->spilled) && bucket->spilled & index_spill_bit(lookup->hash))
         otherwise = &unsure;
     uintptr_t first_match = bucket->words[(unsigned)__builtin_ctzll(matches | 1ULL << 63) / 8];
     return select_pointer(matches, first_match, otherwise);
@@ -215,9 +214,12 @@ static inline void find_services(const struct router *router, const struct route
         lookups[i].name_hash = hash;
         lookups[i].hash = table_hash_service(hash, table_id_of(query));
         __builtin_prefetch(index_home(&router->services, lookups[i].hash));
+        lookups[i].service = LIKELY(is_ordinary(router, query))
+                                 ? router->tables[table_id_of(query)]->wildcard
+                                 : &unsure;
     }
     for (size_t i = 0; i < count; i++) {
-        const struct route_service *service = guess_service(router, &queries[i], lookups[i].hash);
+        const struct route_service *service = guess_service(&router->services, &lookups[i]);
         lookups[i].service = service;
         __builtin_prefetch(service);
         __builtin_prefetch(&service->length);

@@ -113,10 +113,30 @@ struct router {
     struct route_table *tables[ROUTE_MAX_DATABASES + 1]; /* by database id */
 };
 
+/* Most names are 16 to 48 bytes. Three overlapping pieces cover those without a branch. */
+static inline bool table_is_usual_name(size_t length)
+{
+    return length - 16 <= 32;
+}
+
+static inline uint64_t table_hash_piece(const char *piece, uint64_t key, uint64_t other_key)
+{
+    uint64_t words[2];
+    memcpy(words, piece, sizeof words);
+    __uint128_t product = (__uint128_t)(words[0] ^ key) * (words[1] ^ other_key);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 static inline uint64_t table_hash_name(const char *service, size_t length,
                                        const struct index_secret *secret)
 {
-    return XXH3_64bits_withSecret(service, length, secret, sizeof *secret);
+    if (UNLIKELY(!table_is_usual_name(length)))
+        return XXH3_64bits_withSecret(service, length, secret, sizeof *secret);
+    const uint64_t *keys = secret->words;
+    size_t last = length - 16;
+    return table_hash_piece(service, keys[0], keys[1]) +
+           table_hash_piece(service + last / 2, keys[2], keys[3]) +
+           table_hash_piece(service + last, keys[4] + length, keys[5]);
 }
 
 /* A name is hashed once, however many tables it is looked for in. */
