@@ -243,6 +243,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
          .count = &workload->connections},
         {"routes", "N", "1000", "routes, of which one is the wildcard", 1, 1e7,
          .count = &workload->routes},
+        {"wildcard", "PERCENT", "10", "of messages that only it matches", 0, 100,
+         .count = &workload->wildcard_percent},
         {"hops", "N", "16", "next hops", 1, 1024, .count = &workload->hops},
         {"flows", "N", NULL, "in place of messages, packets of so many passthrough flows", 1,
          1 << 25, .count = &workload->flows},

@@ -16,7 +16,6 @@ enum {
     WORKLOAD_MIN_NAME = 12,
     WORKLOAD_MAX_NAME = 256,
     WORKLOAD_WILDCARD_NAMES = 16,
-    WORKLOAD_WILDCARD_SHARE = 10, /* one message in so many */
     WORKLOAD_BODY_STARTS = 4096,
     WORKLOAD_FIRST_CLIENT_PORT = 1024,
     WORKLOAD_FLOWS_PER_HOP = 65536 - WORKLOAD_FIRST_CLIENT_PORT,
@@ -45,6 +44,7 @@ struct workload {
     uint32_t per_write;
     uint32_t connections;
     uint32_t routes;
+    uint32_t wildcard_percent;
     uint32_t hops;
     uint32_t flows;       /* if any, the load is their packets, through a listener for each hop */
     struct tls_files tls; /* all NULL for clear text */
@@ -98,7 +98,7 @@ static inline const char *workload_units(const struct workload *workload)
 static inline uint32_t workload_pick_target(const struct workload *workload, uint64_t *random)
 {
     uint32_t named = workload_named_routes(workload);
-    if (named == 0 || workload_random_below(random, WORKLOAD_WILDCARD_SHARE) == 0)
+    if (named == 0 || workload_random_below(random, 100) < workload->wildcard_percent)
         return named + workload_random_below(random, WORKLOAD_WILDCARD_NAMES);
     return workload_random_below(random, named);
 }

@@ -46,8 +46,8 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--rigs", type=lambda text: text.split(","), default=usual,
                         metavar="RIG,...", help=f"of the cases: {', '.join(RIGS)}")
     parser.add_argument("--repeats", type=int, default=5, metavar="N", help="runs of each (5)")
-    parser.add_argument("--seconds", type=float, default=1, metavar="S",
-                        help="measured time in each run (1)")
+    parser.add_argument("--seconds", type=float, default=0.5, metavar="S",
+                        help="measured time in each run (0.5)")
     arguments = parser.parse_intermixed_args(words)
     everything = [*CASES, *MEASUREMENTS]
     for names, known in (arguments.names, [*everything, "all"]), (arguments.rigs, list(RIGS)):

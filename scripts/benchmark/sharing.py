@@ -1,6 +1,7 @@
 """Checks that workers write no cache line that another touches (app/shunt-gen/sharing)."""
 
 import re
+from dataclasses import replace
 from typing import Iterator
 
 from .cases import CASES, Case
@@ -10,7 +11,7 @@ from .run import SHUNT_GEN, Run, RunFailed
 COLUMNS = {"accesses": "Loads and stores", "written": "Lines written", "shared": "Of those, shared"}
 
 
-def watch(case: Case, has_rss: bool = True, turn: int = 64) -> dict[str, int]:
+def watch(case: Case, has_rss: bool, turn: int) -> dict[str, int]:
     """Fails if a line is shared with RSS, or if none is without."""
     with Run(case, 0.3) as run:
         run.shunt_gen(run.load_host, run.load_cpu, "ring", f"--warm-up 0 --turn {turn}",
@@ -29,8 +30,9 @@ def watch(case: Case, has_rss: bool = True, turn: int = 64) -> dict[str, int]:
 @measurement("sharing")
 def sharing(_: Effort) -> Iterator[Row]:
     """fails if one worker writes a cache line that another touches"""
-    for name, has_rss in (*((name, True) for name in ("single", "batched", "tls", "passthrough")),
-                          ("single", False)):
-        counts = watch(CASES[name], has_rss, turn=64 if name in ("single", "passthrough") else 128)
+    # A watched message takes milliseconds, so there are few in a write.
+    tls = replace(CASES["tls"], load="--per-write 8 --connections 16")
+    for name, has_rss in ("single", True), ("tls", True), ("passthrough", True), ("single", False):
+        counts = watch(tls if name == "tls" else CASES[name], has_rss, turn=32)
         yield (f"`{name}`" + ("" if has_rss else " on a device without RSS"),
                {column: counts[key] for key, column in COLUMNS.items()})

@@ -32,8 +32,10 @@ def latency(effort: Effort) -> Iterator[Row]:
     """p50, p99 and p99.9 at a steady rate, beside the peers"""
     for case, rate, peers in (("single", 50000, PEERS), ("single", 2000, PEERS),
                               ("passthrough", 50000, ("nftables",))):
+        # By default 10,000 messages or more, so that p99.9 stands on ten.
+        enough = Effort(min(effort.repeats, 3), effort.seconds * max(1, 20000 / rate))
         for rig in "shunt_memif", "shunt_af_xdp", *peers:
-            runs = [run["latency"] for run in reports(rig, case, f"--rate {rate}", effort)]
+            runs = [run["latency"] for run in reports(rig, case, f"--rate {rate}", enough)]
             yield (f"`{case}` at {rate:,} a second, `{rig}`",
                    {f"{share}, µs": 1e6 * median(run[share] for run in runs)
                     for share in ("p50", "p99", "p99.9")})
@@ -42,7 +44,7 @@ def latency(effort: Effort) -> Iterator[Row]:
 @measurement("opening")
 def opening(effort: Effort) -> Iterator[Row]:
     """new connections a second, beside the peers"""
-    briefly = replace(effort, seconds=0.01)
+    briefly = Effort(min(effort.repeats, 3), 0.01)
     for label, case, load, rigs in (
             ("100,000 senders", "connections-100k", "", ("shunt", "shunt_memif")),
             ("4,000 senders", "single", "--connections 4000", ("shunt_af_xdp", *PEERS)),

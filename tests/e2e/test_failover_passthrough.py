@@ -79,6 +79,38 @@ def test_a_planned_switch_resets_both_ends_and_holds_new_connections(lab):
     assert daemon.counter("passthrough.ended.role_lost") == 6
 
 
+def test_a_switch_resets_the_flows_that_the_old_principal_dialled(lab):
+    other_address = lab.add_host(41)
+    daemon, principal, mirror = start(
+        lab, "principal", "mirror", workers=2, listeners=[listener("Billing", BILLING_LISTENER[0])],
+        routes=[mirrored("Orders", ORDERS), route("Billing", lab.url(4022))])
+    daemon.reload(f'<sql_server address="{principal.url}"',
+                  f'<sql_server dials_from="{other_address.address}" address="{principal.url}"')
+    server = listen(lab)
+    *dialled, bystander = [connect(lab, server, host, BILLING_LISTENER)
+                           for host in (principal.host, other_address, mirror.host)]
+    principal.sql.set(ORDERS, "mirror")
+    mirror.sql.set(ORDERS, "principal", epoch=2)
+    assert all(was_reset(end) for flow in dialled for end in flow)
+    exchange(*bystander)
+
+
+def test_the_manuals_two_resets_cut_a_server_off_by_hand(lab):
+    old = lab.add_host(31)
+    daemon = shuntd(lab, listener(), listener("Billing", BILLING_LISTENER[0]), routes=[
+        route("Orders", f"tcp://{old.address}"), route("Billing", lab.url(4022))])
+    server = listen(lab)
+    flows = {"--hop": connect(lab, listen(lab, old)),
+             "--client": connect(lab, server, old, BILLING_LISTENER)}
+    bystander = connect(lab, server, address=BILLING_LISTENER)
+    for option, flow in flows.items():
+        assert daemon.shunt("reset", option, old.address, "--dry-run").returncode == 0
+        exchange(*flow)
+        assert daemon.shunt("reset", option, old.address).returncode == 0
+        assert all(map(was_reset, flow))
+    exchange(*bystander)
+
+
 def test_a_dead_principal_is_left_only_when_its_partner_claims_the_role(lab):
     daemon, principal, mirror = start(lab, "principal", "mirror")
     before, _ = connect(lab, principal.broker)

@@ -77,6 +77,7 @@ static void start(const struct protocol *protocol)
                                          .per_write = 1,
                                          .connections = 2,
                                          .routes = 10,
+                                         .wildcard_percent = 10,
                                          .hops = HOPS};
     workload_init(&fixture.workload);
     fixture.traffic = traffic_create(&fixture.workload, protocol, &(struct error){""});
