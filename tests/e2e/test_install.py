@@ -43,8 +43,6 @@ def test_the_installed_daemon_forwards_with_only_the_units_privileges(lab, prefi
     assert settings(unit, "CapabilityBoundingSet") == []
     drop_in = (prefix / f"share/shunt/drivers/{driver}.conf").read_text()
     granted = settings(drop_in, "AmbientCapabilities")
-    # The unit's LimitMEMLOCK cannot be had everywhere that tests run; this does the same.
-    granted += ["CAP_IPC_LOCK"] * (driver == "af_xdp")
     capabilities = ",".join(["-all", *(f"+{name[4:].lower()}" for name in granted)])
 
     # LeakSanitizer reads its suppressions as the daemon's user, who may not reach the checkout.
