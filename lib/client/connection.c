@@ -75,7 +75,7 @@ bool connection_start(struct connection *connection, int socket, SSL_CTX *tls, c
     struct frame_hello hello = frame_make_hello(0, database ? (uint16_t)strlen(database) : 0);
     return ((!tls || start_tls(connection, tls, host)) &&
             buffer_append(&connection->output, &hello, sizeof hello) &&
-            buffer_append(&connection->output, database, hello.database_length)) ||
+            buffer_append(&connection->output, database ?: "", hello.database_length)) ||
            error_set(error, "out of memory");
 }
 

@@ -153,7 +153,7 @@ static void read_message(struct reader *reader, const struct queue *queue, uint6
     assert(length <= sizeof service);
     byte_queue_read(queue->frames, offset + sizeof(struct frame_message), service, length);
     count(reader, row_for(reader, queue, service, length), note, 1, note.length);
-    reader->survey->work += 1U + note.length / CHUNK_CAPACITY;
+    reader->survey->work += 1U + (uint32_t)note.length / CHUNK_CAPACITY;
 }
 
 /* Returns whether it reached the end. */

@@ -24,14 +24,14 @@ def arrange(lab: Lab, way: str) -> tuple[Side, Side]:
     shop, orders = shop_and_orders(lab)
     if way.startswith("direct"):
         orders = replace(orders, host=shop.host, port=shop.port + 1)
-    endpoint: dict[str, object] = {}
+    endpoint = {}
     if way.endswith("tls"):
         ca = Authority(lab.directory)
         shop, orders = shop.certified(ca), orders.certified(ca)
         endpoint = ca.issue("hub", lab.lan.address(10)).attributes()
     if way.startswith("direct"):
         return (shop, orders.listen), (orders, shop.listen)
-    daemon = lab.shuntd(shop.route(), orders.route(), **endpoint)  # type: ignore[arg-type]
+    daemon = lab.shuntd(shop.route(), orders.route(), **endpoint)
     return (shop, daemon), (orders, daemon)
 
 
@@ -40,7 +40,7 @@ def cpu_seconds(party: Party) -> float:
     _, status, usage = os.wait4(party.process.pid, 0)
     party.process.returncode = os.waitstatus_to_exitcode(status)
     party.finish()
-    return usage.ru_utime + usage.ru_stime
+    return float(usage.ru_utime + usage.ru_stime)
 
 
 def measure(shop: Side, orders: Side, source: Path, count: int) -> tuple[float, float, float]:

@@ -5,6 +5,7 @@ import ssl
 import subprocess
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 MANUAL = Path(__file__).parents[3] / "docs" / "tls.md"
 
@@ -15,7 +16,7 @@ class Identity:
     key: Path
     ca: Path
 
-    def attributes(self) -> dict[str, object]:
+    def attributes(self) -> dict[str, Any]:
         """For <endpoint>."""
         return {"encryption": None, **asdict(self)}
 
