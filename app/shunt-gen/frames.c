@@ -17,30 +17,49 @@ static uint32_t header_length(const struct workload *workload)
     return (uint32_t)sizeof(struct frame_message) + 2 * workload->name_length;
 }
 
-static ALWAYS_INLINE struct frame_message make_header(const struct workload *workload,
-                                                      const struct stamp *stamp, bool has_instance)
+/*
+ * struct frame_message, in pieces that stay in registers. Storing its fields one by one and then
+ * copying or comparing them stalls the processor.
+ */
+struct header {
+    two_words start, conversation, to_instance, from_instance, end;
+};
+
+static_assert(sizeof(struct header) == sizeof(struct frame_message), "they are the same bytes");
+
+static ALWAYS_INLINE struct header make_header(const struct workload *workload,
+                                               const struct stamp *stamp, bool has_instance,
+                                               uint64_t hops_left, uint32_t time_to_live_ms)
 {
-    return (struct frame_message){
-        .header = {.length = header_length(workload) + workload->body_length,
-                   .type = FRAME_DATA,
-                   .hops_left = FRAME_INITIAL_HOPS},
-        .time_to_live_ms = TIME_TO_LIVE_MS,
-        .conversation = workload_instance(stamp->target ^ stamp->connection << 16),
-        .to_broker_instance = workload_instance_if(has_instance, stamp->target),
-        .from_broker_instance = workload_instance(~stamp->connection),
-        .sequence = stamp->sequence,
-        .to_service_length = (uint16_t)workload->name_length,
-        .from_service_length = (uint16_t)workload->name_length,
+    uint64_t length = header_length(workload) + workload->body_length;
+    return (struct header){
+        .start = {length | (uint64_t)FRAME_DATA << 32 | hops_left << 48, time_to_live_ms},
+        .conversation = workload_instance_words(stamp->target ^ stamp->connection << 16),
+        .to_instance = workload_instance_words(stamp->target) & -(uint64_t)has_instance,
+        .from_instance = workload_instance_words(~stamp->connection),
+        .end = {stamp->sequence, workload->name_length | workload->name_length << 16},
     };
+}
+
+static ALWAYS_INLINE struct header header_as_sent(const struct workload *workload,
+                                                  const struct stamp *stamp)
+{
+    bool has_instance = workload_target(workload, stamp->target).message_has_instance;
+    return make_header(workload, stamp, has_instance, FRAME_INITIAL_HOPS, TIME_TO_LIVE_MS);
 }
 
 static uint32_t write_frame(const struct workload *workload, const struct stamp *stamp,
                             uint8_t *out)
 {
-    struct frame_message *message = (struct frame_message *)out;
-    *message =
-        make_header(workload, stamp, workload_target(workload, stamp->target).message_has_instance);
-    workload_write_names(workload, stamp->target, message->names, 2 * workload->name_length);
+    struct header header = header_as_sent(workload, stamp);
+    two_words *words = (two_words *)out;
+    words[0] = header.start;
+    words[1] = header.conversation;
+    words[2] = header.to_instance;
+    words[3] = header.from_instance;
+    words[4] = header.end;
+    workload_write_names(workload, stamp->target, (char *)out + sizeof header,
+                         2 * workload->name_length);
     workload_write_body(workload, stamp, out + header_length(workload));
     return header_length(workload) + workload->body_length;
 }
@@ -63,16 +82,13 @@ static enum unit_kind open_frame(const struct workload *workload, struct unit un
     return is_hello ? UNIT_GREETING : UNIT_UNEXPECTED;
 }
 
-/* By words, which stay in registers: memcmp would stall on what was only just stored. */
-static ALWAYS_INLINE bool has_header(const struct frame_message *expected, const uint8_t *bytes)
+static ALWAYS_INLINE bool has_header(struct header header, const uint8_t *bytes)
 {
-    uint64_t words[2][sizeof *expected / sizeof(uint64_t)];
-    memcpy(words[0], expected, sizeof *expected);
-    memcpy(words[1], bytes, sizeof *expected);
-    uint64_t unlike = 0;
-    for (size_t i = 0; i < ARRAY_SIZE(words[0]); i++)
-        unlike |= words[0][i] ^ words[1][i];
-    return unlike == 0;
+    const two_words *words = (const two_words *)bytes;
+    two_words unlike = (words[0] ^ header.start) | (words[1] ^ header.conversation) |
+                       (words[2] ^ header.to_instance) | (words[3] ^ header.from_instance) |
+                       (words[4] ^ header.end);
+    return (unlike[0] | unlike[1]) == 0;
 }
 
 static bool has_names(const struct workload *workload, uint32_t target, const uint8_t *bytes)
@@ -89,22 +105,20 @@ static bool has_names(const struct workload *workload, uint32_t target, const ui
 static bool is_untouched(const struct workload *workload, const struct stamp *stamp,
                          struct unit unit)
 {
-    struct frame_message expected =
-        make_header(workload, stamp, workload_target(workload, stamp->target).message_has_instance);
-    return has_header(&expected, unit.bytes) && has_names(workload, stamp->target, unit.bytes);
+    return has_header(header_as_sent(workload, stamp), unit.bytes) &&
+           has_names(workload, stamp->target, unit.bytes);
 }
 
 static bool is_rewritten(const struct workload *workload, const struct stamp *stamp,
                          struct unit unit)
 {
     struct target target = workload_target(workload, stamp->target);
-    struct frame_message expected =
-        make_header(workload, stamp, target.message_has_instance | target.route_has_instance);
-    expected.header.hops_left--;
-    uint32_t waited = TIME_TO_LIVE_MS - ((const struct frame_message *)unit.bytes)->time_to_live_ms;
-    if (waited <= LONGEST_WAIT_MS)
-        expected.time_to_live_ms -= waited;
-    return has_header(&expected, unit.bytes) && has_names(workload, stamp->target, unit.bytes);
+    uint32_t time_to_live_ms = ((const struct frame_message *)unit.bytes)->time_to_live_ms;
+    struct header expected =
+        make_header(workload, stamp, target.message_has_instance | target.route_has_instance,
+                    FRAME_INITIAL_HOPS - 1, time_to_live_ms);
+    return TIME_TO_LIVE_MS - time_to_live_ms <= LONGEST_WAIT_MS &&
+           has_header(expected, unit.bytes) && has_names(workload, stamp->target, unit.bytes);
 }
 
 const struct protocol protocol_shunt = {

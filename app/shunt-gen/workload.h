@@ -122,19 +122,18 @@ static inline struct target workload_target(const struct workload *workload, uin
     };
 }
 
-/* The target's own, or none. Which is as good as random, so there is no branch. */
-static inline struct guid workload_instance_if(bool has_one, uint32_t target)
+typedef uint64_t two_words __attribute__((vector_size(16), aligned(1), may_alias));
+
+static inline two_words workload_instance_words(uint32_t target)
 {
-    uint64_t mask = -(uint64_t)has_one;
-    uint64_t halves[2] = {(target + 1ULL) * 0x9e3779b97f4a7c15U & mask, ~(uint64_t)target & mask};
-    struct guid instance;
-    memcpy(&instance, halves, sizeof instance);
-    return instance;
+    return (two_words){(target + 1ULL) * 0x9e3779b97f4a7c15U, ~(uint64_t)target};
 }
 
 static inline struct guid workload_instance(uint32_t target)
 {
-    return workload_instance_if(true, target);
+    struct guid instance;
+    *(two_words *)&instance = workload_instance_words(target);
+    return instance;
 }
 
 static inline const char *workload_names(const struct workload *workload, uint32_t target)
@@ -175,7 +174,8 @@ static inline const uint8_t *workload_noise(const struct workload *workload,
 static inline void workload_write_body(const struct workload *workload, const struct stamp *stamp,
                                        uint8_t *body)
 {
-    memcpy(body, stamp, sizeof *stamp);
+    *(two_words *)body =
+        (two_words){stamp->connection | (uint64_t)stamp->target << 32, stamp->sequence};
     memcpy(body + sizeof *stamp, workload_noise(workload, stamp),
            workload->body_length - sizeof *stamp);
 }

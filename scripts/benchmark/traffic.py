@@ -67,9 +67,11 @@ def sweep(effort: Effort) -> Iterator[Row]:
         case = "passthrough" if option == "--flows" else "single"
         earlier = None
         for value in values:
-            runs = reports("shunt", case, f"{load} {option} {value}", briefly)
-            nanoseconds = 1e9 / median(run["per_busy_second"] for run in runs)
             size = {"--body": 160 + value, "--name": 336 + 2 * value}.get(option, 1)
+            # A write of 64 large frames would be several turns in one.
+            fewer = f"--per-write {max(65536 // size, 1)}" if size > 1024 else ""
+            runs = reports("shunt", case, f"{load} {fewer} {option} {value}", briefly)
+            nanoseconds = 1e9 / median(run["per_busy_second"] for run in runs)
             figures = {"ns each": nanoseconds}
             if earlier:
                 figures["Step"] = nanoseconds / size / earlier
