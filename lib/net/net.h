@@ -9,6 +9,7 @@
 #include "base/counters.h"
 #include "base/timer.h"
 #include "net/host.h"
+#include "net/merge.h"
 #include "net/neighbour.h"
 #include "net/segment.h"
 
@@ -67,6 +68,7 @@ struct net {
     struct timer announcement;
     unsigned announcements_left;
     struct net_port ports[HOST_MAX_PORTS];
+    struct merged merged;
 };
 
 void net_init(struct net *net, struct arena *arena, const struct net_settings *settings);

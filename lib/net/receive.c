@@ -309,15 +309,22 @@ static void find_flows(struct net *net, struct burst *burst)
     burst->table_changes = net->flows.changes;
 }
 
-/* Not for a short one, nor for a flow that passes through, whose payload nobody reads. */
-static void prefetch_payload(const struct burst *burst, unsigned index)
+/* Returns how many segments it delivered as one, from `first` on. That may be none. */
+static unsigned deliver_merged(struct net *net, struct burst *burst, unsigned first)
 {
-    if (index >= burst->segment_count || burst->segments[index].length <= 8 * CACHE_LINE)
-        return;
-    const struct flow_entry *flow = burst->flows[index];
-    if (flow && flow->kind == FLOW_TCP)
-        prefetch_lines((const char *)burst->segments[index].header + 2 * CACHE_LINE,
-                       burst->segments[index].length / CACHE_LINE - 1U);
+    struct flow_entry *flow = burst->flows[first];
+    if (!flow || burst->table_changes != net->flows.changes || flow->kind != FLOW_TCP)
+        return 0;
+    unsigned end = first + 1;
+    while (end < burst->segment_count && burst->flows[end] == flow)
+        end++;
+    unsigned count =
+        end - first > 1 ? merge_segments(&net->merged, &burst->segments[first], end - first) : 0;
+    if (count > 0) {
+        net->handler.segment(net->handler.owner, flow, &net->merged.segment);
+        net->handler.end_burst(net->handler.owner);
+    }
+    return count;
 }
 
 static void release_packets(struct net *net, struct burst *burst)
@@ -346,9 +353,12 @@ static void process(struct net *net, struct burst *burst)
         prefetch_lines(rte_pktmbuf_mtod(burst->mbufs[i], void *), 2);
     parse(net, burst);
     find_flows(net, burst);
-    for (unsigned i = 0; i < burst->segment_count; i++) {
-        prefetch_payload(burst, i + 1);
-        deliver(net, burst, i);
+    for (unsigned i = 0; i < burst->segment_count;) {
+        unsigned taken =
+            burst->segments[i].length >= MERGE_LEAST_LENGTH ? deliver_merged(net, burst, i) : 0;
+        if (taken == 0)
+            deliver(net, burst, i);
+        i += MAX(taken, 1);
     }
     net->handler.end_burst(net->handler.owner);
     if (burst->has_strays)

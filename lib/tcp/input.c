@@ -109,9 +109,10 @@ static ALWAYS_INLINE void take_payload(struct tcp_conn *conn, const struct tcp_f
     if (UNLIKELY(!seq_before(start, end)))
         return;
     if (UNLIKELY(start != conn->rcv_nxt)) {
-        /* At once, since the sender counts these to learn of the loss. */
+        /* At once, and for each segment that was merged: without SACK the sender counts these. */
         tcp_reassembly_add(conn, start, bytes, end - start);
-        tcp_send_ack(conn);
+        for (uint32_t n = conn->has_sack ? 1 : howmany(end - start, conn->mss); n > 0; n--)
+            tcp_send_ack(conn);
         return;
     }
     conn->rcv_nxt += conn->handler->receive(conn, bytes, end - start, true);

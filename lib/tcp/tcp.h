@@ -218,7 +218,7 @@ static inline void tcp_owe(struct tcp_conn *conn)
 static inline bool tcp_write(struct tcp_conn *conn, const void *bytes, uint32_t length)
 {
     enum {
-        SEND_WHILE_CACHED = 8192
+        SEND_WHILE_CACHED = 32768
     };
     if (UNLIKELY(
             !byte_queue_append(&conn->send_queue, conn->stack->with.send_chunks, bytes, length)))
