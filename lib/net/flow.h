@@ -28,6 +28,10 @@ struct flow_entry {
     struct flow_entry *next;
 };
 
+enum {
+    FLOW_TCP_HOT_LINES = 4, /* from the entry on: what taking data and acknowledging it touch */
+};
+
 struct flow_secret {
     uint64_t words[10];
 };

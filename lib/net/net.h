@@ -16,7 +16,7 @@
 enum {
     NET_BURST = 64,
     NET_TRANSMIT_BACKLOG = 512,
-    NET_SPARES = 3 * NET_BURST,
+    NET_SPARES = 8 * NET_BURST,
 };
 
 /* What the layers above do with packets. Their bytes stay valid until `end_burst` returns. */

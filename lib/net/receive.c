@@ -295,7 +295,7 @@ static void find_flows(struct net *net, struct burst *burst)
             searching[missed] = (uint8_t)i;
             missed += !flow_key_equal(&burst->flows[i]->key, &burst->segments[i].key);
             if (burst->flows[i]->kind == FLOW_TCP)
-                prefetch_lines((const char *)burst->flows[i] + CACHE_LINE, 2);
+                prefetch_lines((const char *)burst->flows[i] + CACHE_LINE, FLOW_TCP_HOT_LINES - 1);
         }
         count = 0;
         for (unsigned n = 0; n < missed; n++) {

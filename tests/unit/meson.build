@@ -19,6 +19,7 @@ unit_tests = {
   'route_reference': [config, xxhash],
   'route_rules': [config],
   'text': [base],
+  'merge': [net],
   'passthrough': [passthrough_rig],
   'plumbing': [net, tcp],
   'relay_parts': [relay],
