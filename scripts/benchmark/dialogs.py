@@ -68,7 +68,8 @@ def main() -> None:
                 turns = [measure(shop, orders, source, count) for _ in range(TURNS)]
                 seconds = [statistics.median(each) for each in zip(*turns)]
                 rates = [count / seconds[0], *(count * size / 1e6 / each for each in seconds)]
-                print(f"| `{way}` | {size:,} |", *(f"{rate:,.0f} |" for rate in rates), flush=True)
+                cells = [f"{rate:,.{int(rate < 10)}f} |" for rate in rates]
+                print(f"| `{way}` | {size:,} |", *cells, flush=True)
 
 
 if __name__ == "__main__":
