@@ -23,6 +23,8 @@ static void print_status(json_t *status)
     if (json_is_string(json_object_get(status, "endpoint")))
         printf("endpoint  %s%s\n", remote_text(status, "endpoint").text,
                forwarding ? "" : " (message_forwarding is disabled)");
+    if (json_is_string(json_object_get(status, "metrics")))
+        printf("metrics   http://%s/metrics\n", remote_text(status, "metrics").text);
     if (json_is_integer(json_object_get(status, "certificate_days_left")))
         printf("tls       days left on the certificate: %lld\n",
                remote_number(status, "certificate_days_left"));

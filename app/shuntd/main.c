@@ -3,11 +3,15 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
+#include <rte_pdump.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "control/control.h"
+#include "control/metrics.h"
+#include "control/telemetry.h"
 #include "options.h"
 
 static int fail(int status, const struct error *error)
@@ -26,7 +30,7 @@ static bool check_runnable(const struct config *config, const char *path, struct
 }
 
 static int run_forwarder(const char *path, struct config **config,
-                         const struct control_socket *socket)
+                         const struct control_socket *socket, int metrics)
 {
     struct error error;
     unsigned lcores[RTE_MAX_LCORE];
@@ -41,13 +45,16 @@ static int run_forwarder(const char *path, struct config **config,
     }
 
     struct forwarder *forwarder = forwarder_create(*config, lcores, count, &error);
-    bool done = forwarder && control_run(path, config, forwarder, socket, &error);
+    bool is_capturable = forwarder && rte_pdump_init() == 0;
+    bool done = forwarder && control_run(path, config, forwarder, socket, metrics, &error);
+    if (is_capturable)
+        rte_pdump_uninit();
     forwarder_destroy(forwarder);
     return done ? EXIT_SUCCESS : fail(EXIT_FAILURE, &error);
 }
 
 static int run_on_dpdk(int argc, char **argv, const char *path, struct config **config,
-                       const struct control_socket *socket)
+                       const struct control_socket *socket, int metrics)
 {
     struct error error;
     int parsed = rte_eal_init(argc, argv);
@@ -60,7 +67,8 @@ static int run_on_dpdk(int argc, char **argv, const char *path, struct config **
     bool has_stray = parsed + 1 < argc;
     if (has_stray)
         error_set(&error, "%s is not an EAL option", text_escape_string(argv[parsed + 1]).text);
-    int status = has_stray ? fail(EXIT_USAGE, &error) : run_forwarder(path, config, socket);
+    int status =
+        has_stray ? fail(EXIT_USAGE, &error) : run_forwarder(path, config, socket, metrics);
     rte_eal_cleanup();
     return status;
 }
@@ -76,9 +84,15 @@ int main(int argc, char **argv)
     if (config && check_runnable(config, options.config, &error) &&
         config_load_tls(config, true, &error))
         socket = control_socket_claim(options.control, &error);
-    int status = socket ? run_on_dpdk(options.eal_argc, argv, options.config, &config, socket)
-                        : fail(EXIT_FAILURE, &error);
+    bool has_metrics = !options.metrics || strcmp(options.metrics, "off") != 0;
+    int metrics = socket && has_metrics ? metrics_listen(options.metrics, &error) : -1;
+    telemetry_offer(options.control);
+    int status = socket && (metrics >= 0 || !has_metrics)
+                     ? run_on_dpdk(options.eal_argc, argv, options.config, &config, socket, metrics)
+                     : fail(EXIT_FAILURE, &error);
 
+    if (metrics >= 0)
+        close(metrics);
     control_socket_release(socket);
     config_free(config);
     return status;

@@ -6,14 +6,16 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "control/metrics.h"
 #include "control/protocol.h"
 
 static const char help[] =
-    "Usage: shuntd [EAL OPTION]... -- --config FILE [--control SOCKET]\n"
+    "Usage: shuntd [EAL OPTION]... -- --config FILE [--control SOCKET] [--metrics ADDRESS]\n"
     "Forward Service Broker messages on DPDK ports.\n"
     "\n"
-    "  --config FILE     the ports, listeners and routes\n"
-    "  --control SOCKET  where 'shunt' finds the daemon (" CONTROL_DEFAULT_SOCKET ")\n"
+    "  --config FILE      the ports, listeners and routes\n"
+    "  --control SOCKET   where 'shunt' finds the daemon (" CONTROL_DEFAULT_SOCKET ")\n"
+    "  --metrics ADDRESS  where Prometheus finds it, or off (" METRICS_DEFAULT_ADDRESS ")\n"
     "  --help, --version\n"
     "\n"
     "EAL options are DPDK's. The first lcore does control work, and each other is a worker:\n"
@@ -46,11 +48,9 @@ static void set_once(const char **value, const char *name)
 struct options options_parse(int argc, char **argv)
 {
     static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"control", required_argument, NULL, 's'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {NULL, 0, NULL, 0},
+        {"config", required_argument, NULL, 'c'},  {"control", required_argument, NULL, 's'},
+        {"metrics", required_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},       {NULL, 0, NULL, 0},
     };
     struct options options = {.eal_argc = 1};
     for (int i = 1; i < argc && optind == 1; i++) {
@@ -68,6 +68,9 @@ struct options options_parse(int argc, char **argv)
             break;
         case 's':
             set_once(&options.control, "--control");
+            break;
+        case 'm':
+            set_once(&options.metrics, "--metrics");
             break;
         case 'h':
             print_and_exit(help);

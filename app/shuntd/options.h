@@ -9,6 +9,7 @@ struct options {
     int eal_argc; /* the program's name and what comes before "--" */
     const char *config;
     const char *control;
+    const char *metrics; /* NULL for the default */
 };
 
 /* Exits after --help and --version, and on wrong usage. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "control/connections.h"
+#include "control/metrics.h"
 #include "control/views.h"
 
 int64_t control_seconds(void)
@@ -47,7 +48,7 @@ json_t *control_status(void *context, const json_t *request UNUSED, struct error
     struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
     SSL_CTX *tls = config->endpoint.tls;
     /* clang-format off */
-    return json_pack("{s:s, s:o*, s:s, s:i, s:I, s:I, s:I, s:s?, s:o*, s:I, s:b, s:o}",
+    return json_pack("{s:s, s:o*, s:s, s:i, s:I, s:I, s:I, s:s?, s:s?, s:o*, s:I, s:b, s:o}",
         "state", state->has_stuck_worker ? "stuck" : state->is_draining ? "draining" : "forwarding",
         "stuck_worker", state->has_stuck_worker ? json_integer(state->stuck_worker) : NULL,
         "version", SHUNT_VERSION,
@@ -56,6 +57,7 @@ json_t *control_status(void *context, const json_t *request UNUSED, struct error
         "workers", (json_int_t)forwarder_worker_count(state->forwarder),
         "routes", (json_int_t)router_route_count(config->router),
         "endpoint", config->has_endpoint ? endpoint.text : NULL,
+        "metrics", state->metrics_listener >= 0 ? metrics_address(state->metrics_listener).text : NULL,
         "certificate_days_left", tls ? json_integer(tls_context_days_left(tls)) : NULL,
         "passthrough_listeners", (json_int_t)config->listener_count,
         "message_forwarding", router_is_forwarding(config->router),

@@ -12,7 +12,8 @@ struct control_state {
     struct forwarder *forwarder;
     struct duties *duties;
     struct reload reload;
-    int64_t started; /* by control_seconds() */
+    int64_t started;      /* by control_seconds() */
+    int metrics_listener; /* or -1 */
     bool is_draining;
     bool has_stuck_worker;
     unsigned stuck_worker;

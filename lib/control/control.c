@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "control/commands.h"
 #include "control/health.h"
+#include "control/metrics.h"
 #include "control/resolver.h"
 
 enum {
@@ -21,6 +22,7 @@ struct control {
     struct health health;
     struct event_base *loop;
     struct control_server *server;
+    struct metrics *metrics;
     struct resolver *resolver;
     struct sql_probes *probes;
     struct event *tick;
@@ -120,6 +122,10 @@ static bool open_loop(struct control *control, int listener)
     if (control->resolver && control->probes)
         control->state.duties = duties_create(
             control->state.forwarder, &(struct duties_helpers){resolve, probe, control}, now_ms());
+    int metrics_listener = control->state.metrics_listener;
+    if (metrics_listener >= 0 &&
+        !(control->metrics = metrics_create(loop, metrics_listener, &control->state)))
+        return false;
     control->tick = event_new(loop, -1, EV_PERSIST, on_tick, control);
     control->signal =
         event_new(loop, control->signal_descriptor, EV_READ | EV_PERSIST, on_signal, control);
@@ -134,6 +140,7 @@ static void close_loop(struct control *control)
         event_free(control->signal);
     if (control->tick)
         event_free(control->tick);
+    metrics_destroy(control->metrics);
     reload_finish(&control->state.reload);
     duties_destroy(control->state.duties);
     sql_probes_destroy(control->probes);
@@ -168,10 +175,12 @@ static bool serve(struct control *control)
 }
 
 bool control_run(const char *config_path, struct config **config, struct forwarder *forwarder,
-                 const struct control_socket *socket, struct error *error)
+                 const struct control_socket *socket, int metrics_listener, struct error *error)
 {
     struct control control = {
-        .state = {.forwarder = forwarder, .started = control_seconds()},
+        .state = {.forwarder = forwarder,
+                  .started = control_seconds(),
+                  .metrics_listener = metrics_listener},
     };
     reload_init(&control.state.reload, config_path, *config, forwarder);
     health_init(&control.health, &control.state, control_socket_descriptor(socket));

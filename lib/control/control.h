@@ -17,6 +17,7 @@ void control_hold_signals(void);
 /*
  * Starts the workers, and returns once SIGTERM or SIGINT has drained and stopped them. A reload
  * frees `*config` and replaces it; the last is the caller's to free, after the forwarder.
+ * `metrics_listener` may be -1.
  */
 bool control_run(const char *config_path, struct config **config, struct forwarder *forwarder,
-                 const struct control_socket *socket, struct error *error);
+                 const struct control_socket *socket, int metrics_listener, struct error *error);

@@ -45,7 +45,7 @@ def test_status(lab):
     assert status == {
         "state": "forwarding", "version": run(SHUNT, "--version").stdout.split()[1],
         "pid": daemon.process.pid, "workers": 2, "routes": 2, "endpoint": "192.0.2.10:4022",
-        "passthrough_listeners": 0, "message_forwarding": True,
+        "passthrough_listeners": 0, "message_forwarding": True, "metrics": "127.0.0.1:9422",
         "ports": [{"device": "net_af_packet0", "address": "192.0.2.10/24",
                    "mac": daemon.host.mac(), "link": "up", "queues": 1, "missed": 0}]}
     text = daemon.shunt("status").stdout
