@@ -119,8 +119,10 @@ def main(words: list[str]) -> None:
         sys.exit("bench: all rigs but `--rigs shunt` need a second core for the load")
     samples = sample_cases([name for name in names if name in CASES], arguments.rigs, effort)
     for name in names:
-        results[name] = (summarise(name, samples[name], effort) if name in CASES
-                         else take_measurement(name, effort))
+        if name in CASES:
+            results[name] = summarise(name, samples[name], effort)
+        else:
+            results[name] = take_measurement(name, effort)
     if arguments.json:
         print(json.dumps(results, indent=2))
     else:

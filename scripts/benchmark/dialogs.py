@@ -2,17 +2,19 @@
 
 import os
 import statistics
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Iterator
 
 from harness.certificates import Authority
 from harness.daemon import Daemon
 from harness.lab import Lab
 from harness.parties import Party, Site, shop_and_orders
 
-TURNS = 3
+from .measurement import Effort, Row, measurement
+
+COLUMNS = "Messages/s", "MB/s", "`send`, MB per CPU-second", "`recv`"
 COUNTS = {16: 8_000_000, 256: 2_000_000, 4096: 128_000, 1 << 20: 512, 64 << 20: 8}
 WAYS = ["direct", "direct_tls", "shuntd", "shuntd_tls"]
 
@@ -52,25 +54,19 @@ def measure(shop: Side, orders: Side, source: Path, count: int) -> tuple[float, 
     return time.monotonic() - start, sending, cpu_seconds(receiver)
 
 
-def main() -> None:
-    ways = sys.argv[1:] or WAYS
-    if set(ways) - set(WAYS):
-        sys.exit(f"the ways are {', '.join(WAYS)}")
-    print("| Way | Body, bytes | Messages/s | MB/s | `send`, MB per CPU-second | `recv` |")
-    print("|---|---|---|---|---|---|")
-    for way in ways:
+@measurement("dialogs")
+def dialogs(effort: Effort) -> Iterator[Row]:
+    """the throughput of one dialog, from shunt send to shunt recv"""
+    for way in WAYS:
         with Lab() as lab:
             shop, orders = arrange(lab, way)
             source = lab.directory / "lines"
             for size, count in COUNTS.items():
                 count //= 1 if way.startswith("direct") else 4
                 source.write_bytes((b"x" * size + b"\n") * count)
-                turns = [measure(shop, orders, source, count) for _ in range(TURNS)]
+                turns = [measure(shop, orders, source, count)
+                         for _ in range(min(effort.repeats, 3))]
                 seconds = [statistics.median(each) for each in zip(*turns)]
                 rates = [count / seconds[0], *(count * size / 1e6 / each for each in seconds)]
                 cells = [f"{rate:,.{int(rate < 10)}f} |" for rate in rates]
-                print(f"| `{way}` | {size:,} |", *cells, flush=True)
-
-
-if __name__ == "__main__":
-    main()
+                yield f"`{way}`, {size:,} B", dict(zip(COLUMNS, rates))

@@ -100,7 +100,7 @@ def tools(effort: Effort) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         config = write_routes(folder / "routes", GRID, MILLION)
-        commands = {
+        commands: dict[str, list[str | Path]] = {
             "import": ["routes"],
             "import --json": ["routes"],
             "export": ["--config", config],

@@ -13,17 +13,18 @@ BLOCK = re.compile(r"(<!-- scripts/bench (\S+) -->\n).*?(<!-- end -->)", re.DOTA
 
 def publish(results: Results, root: Path) -> None:
     """The cases go in only all together, since their goals compare them."""
-    tables = {name: measurement_table(name, rows)
-              for name, rows in results.items() if name not in CASES}
+    texts = {name: as_markdown(measurement_table(name, rows))
+             for name, rows in results.items() if name not in CASES}
     if results.keys() >= CASES.keys():
-        tables |= {"rates": rates_table(results), "goals": goals_table(results)}
         (root / "docs/performance.svg").write_text(chart(results))
-    unplaced = set(results) - (CASES.keys() if "rates" in tables else set())
+        texts["rates"] = f"![The rates](performance.svg)\n\n{as_markdown(rates_table(results))}"
+        texts["goals"] = as_markdown(goals_table(results))
+    unplaced = set(results) - (CASES.keys() if "rates" in texts else set())
 
     def fill(block: re.Match[str]) -> str:
         start, name, end = block.groups()
         unplaced.discard(name)
-        return f"{start}{as_markdown(tables[name])}\n{end}" if name in tables else block[0]
+        return f"{start}{texts[name]}\n{end}" if name in texts else block[0]
 
     for page in root / "README.md", *root.glob("docs/*.md"):
         page.write_text(BLOCK.sub(fill, page.read_text()))

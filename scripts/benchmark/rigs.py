@@ -123,7 +123,8 @@ def testpmd(run: Run) -> Sample:
     process = run.start(run.forwarder_host, run.load_cpu, (
         f"stdbuf -oL dpdk-testpmd {EAL} --no-shconf --no-telemetry --vdev net_ring0 "
         f"--lcores 0@{run.load_cpu},1@{run.forwarder_cpu} -- --interactive --forward-mode 5tswap "
-        "--total-num-mbufs 8192 --txpkts 60 --mp-alloc anon --no-iova-contig --no-mlockall").split())
+        "--total-num-mbufs 8192 --txpkts 60 --mp-alloc anon --no-iova-contig "
+        "--no-mlockall").split())
 
     def totals_after(seconds: float) -> tuple[float, ...]:
         assert process.stdin and process.stdout
@@ -164,4 +165,5 @@ RIGS = {
 
 def take_sample(rig: str, case: Case, seconds: float) -> Sample:
     with Run(case, seconds) as run:
-        return RIGS[rig].measure(run)
+        sample = RIGS[rig].measure(run)
+    return sample

@@ -197,7 +197,8 @@ static void catches_a_missing_rewrite(void **state UNUSED)
     start(&protocol_shunt);
     for (int i = 0; i < MESSAGES; i++) {
         struct frame_message *frame = (struct frame_message *)fixture.messages[i].bytes;
-        if (frame->names[NAME - 8] == 'a' + 8) /* its route names an instance, and the sender none */
+        /* The route of target 8 names an instance, and the sender none. */
+        if (frame->names[NAME - 8] == 'a' + 8)
             frame->to_broker_instance = (struct guid){{0}};
     }
     deliver_range(0, MESSAGES);
