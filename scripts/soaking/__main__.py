@@ -1,12 +1,15 @@
 """Keeps one shuntd under load on both paths, disturbs it, and looks for loss and growth."""
 
 import argparse
+import json
+import signal
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from harness.certificates import Authority
 from harness.daemon import Daemon
@@ -26,8 +29,18 @@ FOREVER = sys.maxsize
 SLACK = {"heap KB": 1024, "pools KB": 128, "packets": 64, "flows": 16, "files": 2, "threads": 2}
 
 
+def stats_of(daemon: Daemon) -> Any:
+    """Asks again if the daemon is slow to answer, as on a machine that is short of CPU."""
+    def ask() -> str:
+        answer = daemon.shunt("stats", "--json")
+        print(answer.stderr, end="", file=sys.stderr)
+        return answer.stdout
+
+    return json.loads(wait_until(ask, "shuntd to answer"))
+
+
 def sample(daemon: Daemon) -> dict[str, int]:
-    stats, process = daemon.report("stats"), Path(f"/proc/{daemon.process.pid}")
+    stats, process = stats_of(daemon), Path(f"/proc/{daemon.process.pid}")
     return {"heap KB": daemon.heap_bytes() >> 10,
             "pools KB": stats["memory"]["in_use_bytes"] >> 10,
             "packets": stats["memory"]["packets"],
@@ -55,7 +68,7 @@ class Soak:
             elements=[listener("Plain", PLAIN[0]), listener("Sql", MIRRORED[0]),
                       settings(rest_seconds=5)],
             workers=2, megabytes=1536, start=False,
-            **authority.issue("hub", "192.0.2.10").attributes())  # type: ignore[arg-type]
+            **authority.issue("hub", "192.0.2.10").attributes())
         self.servers = [lab.enter_context(closing(SqlServer(lab.directory, self.daemon.host)))
                         for _ in sql_urls]
         self.daemon.rewrite("</shunt>",
@@ -79,7 +92,9 @@ class Soak:
         self.turns += 1
         self.crown(new)
         time.sleep(self.turns % 7 / 20)
-        assert self.daemon.reload(self.moving[old].url, self.moving[new].url)["changed"] == 1
+        self.daemon.rewrite(self.moving[old].url, self.moving[new].url)
+        self.daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: int(stats_of(self.daemon)["reloads"]["done"]) == self.turns, "a reload")
 
     def run(self, seconds: float) -> list[dict[str, int]]:
         client, stop, samples = self.lab.client, threading.Event(), []
@@ -90,9 +105,10 @@ class Soak:
             clients = [pool.submit(flows.converse, client, address, ports, stop, exchanges)
                        for address, ports in [(PLAIN, [PLAIN_PORT]), (MIRRORED, SQL_PORTS)]
                        for exchanges in (3, FOREVER)]
+            loads: list[Future[Any]] = [*senders, *clients]
             try:
                 while time.monotonic() < end and not self.ledger.faults and not any(
-                        load.done() for loads in (senders, clients) for load in loads):
+                        load.done() for load in loads):
                     time.sleep(TURN_SECONDS)
                     samples.append(sample(self.daemon))
                     if self.turns % 20 == 0:
@@ -114,7 +130,7 @@ class Soak:
             return ledger.faults
         wait_until(lambda: not ledger.owed, lambda: f"{len(ledger.owed)} missing messages")
         self.daemon.expect(forwarded=ledger.verified)
-        stats = self.daemon.report("stats")
+        stats = stats_of(self.daemon)
         print(f"endpoint: {ledger.verified} messages verified on "
               f"{stats['connections']['accepted']} connections; failovers repeated "
               f"{ledger.repeated} and let {ledger.overtaken} be overtaken\n"
@@ -152,7 +168,7 @@ def main() -> None:
             faults = soak.losses() or growth(samples)
             lab.audit()
         except Exception:
-            print(soak.daemon.log[-8000:], file=sys.stderr)
+            print(soak.daemon.log[-2000:], file=sys.stderr)
             raise
     if faults:
         sys.exit("\n".join(faults[:20]))
