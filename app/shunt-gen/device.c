@@ -9,7 +9,8 @@ bool device_open(struct host *host, const struct workload *workload,
     struct port_settings port = {
         .device = settings->device,
         .place = "--device",
-        .address = {workload->first_hop.address, workload->prefix_length},
+        .ip =
+            interface_on((struct ip_prefix){workload->first_hop.address, workload->prefix_length}),
         .mtu = TRANSPORT_MTU,
     };
     error_set(error, "too little DPDK memory for the packets of %s", settings->device);

@@ -31,11 +31,14 @@ static void print_status(json_t *status)
 
     size_t index;
     json_t *port;
-    json_array_foreach (json_object_get(status, "ports"), index, port)
-        printf("port      %s  %s  %s  link %s  queues %lld  missed %lld\n",
-               remote_text(port, "device").text, remote_text(port, "address").text,
+    json_array_foreach (json_object_get(status, "ports"), index, port) {
+        printf("port      %s", remote_text(port, "device").text);
+        if (json_object_get(port, "vlan"))
+            printf("  vlan %lld", remote_number(port, "vlan"));
+        printf("  %s  %s  link %s  queues %lld  missed %lld\n", remote_text(port, "address").text,
                remote_text(port, "mac").text, remote_text(port, "link").text,
                remote_number(port, "queues"), remote_number(port, "missed"));
+    }
 }
 
 int command_status(const struct command *command, int argc, char **argv)

@@ -14,7 +14,7 @@ bool ip_is_remote_unicast(const struct ip_address *address)
     uint32_t first_byte = ntohl(address->words[ip_is_v4(address) ? 3 : 0]) >> 24;
     if (ip_is_v4(address))
         return first_byte != 0 && first_byte != IN_LOOPBACKNET && first_byte < 224;
-    return first_byte != 0 && first_byte != 0xff;
+    return address->words[0] != 0 && first_byte != 0xff;
 }
 
 bool ip_parse(const char *text, struct ip_address *address)
@@ -77,6 +77,14 @@ struct ip_text ip_format(const struct ip_address *address)
         inet_ntop(AF_INET, &address->words[3], result.text, sizeof result.text);
     else
         inet_ntop(AF_INET6, address->words, result.text, sizeof result.text);
+    return result;
+}
+
+struct ip_text ip_prefix_format(const struct ip_prefix *prefix)
+{
+    struct ip_text result;
+    snprintf(result.text, sizeof result.text, "%.45s/%d", ip_format(&prefix->address).text,
+             prefix->length - (ip_is_v4(&prefix->address) ? ADDRESS_BITS - V4_BITS : 0));
     return result;
 }
 

@@ -12,6 +12,12 @@ struct ip_address {
     uint32_t words[4];
 };
 
+enum ip_family {
+    IP_V4,
+    IP_V6,
+    IP_FAMILIES,
+};
+
 struct ip_endpoint {
     struct ip_address address;
     uint16_t port; /* host byte order */
@@ -39,6 +45,22 @@ static inline struct ip_address ip_from_v4(uint32_t network_order)
 static inline bool ip_is_v4(const struct ip_address *address)
 {
     return (address->words[0] | address->words[1]) == 0 && address->words[2] == htonl(0xffff);
+}
+
+static inline enum ip_family ip_family(const struct ip_address *address)
+{
+    return ip_is_v4(address) ? IP_V4 : IP_V6;
+}
+
+static inline const char *ip_family_name(const struct ip_address *address)
+{
+    return ip_is_v4(address) ? "IPv4" : "IPv6";
+}
+
+/* fe80::/10. Such an address means nothing without its link. */
+static inline bool ip_is_link_local(const struct ip_address *address)
+{
+    return (address->words[0] & htonl(0xffc00000)) == htonl(0xfe800000);
 }
 
 static inline uint32_t ip_to_v4(const struct ip_address *address)
@@ -79,4 +101,5 @@ bool ip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address 
 bool ip_prefix_list_contains(const struct ip_prefix_list *list, const struct ip_address *address);
 
 struct ip_text ip_format(const struct ip_address *address);
+struct ip_text ip_prefix_format(const struct ip_prefix *prefix);
 struct ip_text ip_endpoint_format(const struct ip_endpoint *endpoint);

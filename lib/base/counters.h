@@ -88,6 +88,7 @@
     X(PACKETS_SENT, TOTAL, "packets.sent")                                                         \
     X(PACKETS_HANDED_OVER, TOTAL, "packets.handed_over")                                           \
     X(PACKET_NOT_FOR_US, TOTAL, "packets.dropped.not_for_us")                                      \
+    X(PACKET_OTHER_VLAN, TOTAL, "packets.dropped.other_vlan")                                      \
     X(PACKET_UNSUPPORTED, TOTAL, "packets.dropped.unsupported")                                    \
     X(PACKET_MALFORMED, TOTAL, "packets.dropped.malformed")                                        \
     X(PACKET_BAD_CHECKSUM, TOTAL, "packets.dropped.bad_checksum")                                  \
@@ -99,6 +100,7 @@
     X(PACKET_TOO_LARGE, TOTAL, "packets.dropped.too_large")                                        \
     X(PACKET_TIME_EXCEEDED, TOTAL, "packets.dropped.time_exceeded")                                \
     X(PACKET_NO_NEIGHBOUR, TOTAL, "packets.dropped.no_neighbour")                                  \
+    X(PACKET_LINK_DOWN, TOTAL, "packets.dropped.link_down")                                        \
     X(PACKET_TRANSMIT_FULL, TOTAL, "packets.dropped.transmit_full")                                \
     X(PACKET_HANDOVER_FULL, TOTAL, "packets.dropped.handover_full")
 

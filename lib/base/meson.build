@@ -8,6 +8,7 @@ base = declare_dependency(
       'counters.c',
       'error.c',
       'guid.c',
+      'interface.c',
       'key_table.c',
       'log.c',
       'region.c',

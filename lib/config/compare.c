@@ -10,15 +10,31 @@ static bool stays(bool is_same, const char *place, const char *what, struct erro
     return is_same || error_set(error, "%s: a change of %s needs a restart", place, what);
 }
 
+static bool is_same_prefix(const struct ip_prefix *a, const struct ip_prefix *b)
+{
+    return a->length == b->length && ip_equal(&a->address, &b->address);
+}
+
+static bool has_same_routes(const struct interface *a, const struct interface *b)
+{
+    bool is_same = a->route_count == b->route_count;
+    for (unsigned i = 0; is_same && i < a->route_count; i++)
+        is_same = is_same_prefix(&a->routes[i].to, &b->routes[i].to) &&
+                  ip_equal(&a->routes[i].via, &b->routes[i].via);
+    return is_same;
+}
+
 static bool port_stays(const struct config_port *old, const struct config_port *fresh,
                        struct error *error)
 {
     const char *place = fresh->place;
     return stays(strcasecmp(old->device, fresh->device) == 0, place, "a port's device", error) &&
-           stays(ip_equal(&old->address.address, &fresh->address.address) &&
-                     old->address.length == fresh->address.length,
+           stays(is_same_prefix(&old->ip.subnets[IP_V4], &fresh->ip.subnets[IP_V4]) &&
+                     is_same_prefix(&old->ip.subnets[IP_V6], &fresh->ip.subnets[IP_V6]),
                  place, "a port's address", error) &&
-           stays(ip_equal(&old->gateway, &fresh->gateway), place, "a port's gateway", error) &&
+           stays(has_same_routes(&old->ip, &fresh->ip), place, "a port's gateway or static routes",
+                 error) &&
+           stays(old->vlan == fresh->vlan, place, "a port's vlan", error) &&
            stays(old->mtu == fresh->mtu, place, "a port's mtu", error);
 }
 

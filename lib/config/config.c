@@ -16,6 +16,13 @@ static const struct xml_attribute port_attributes[] = {
     {.name = "address", .flags = XML_REQUIRED},
     {.name = "gateway"},
     {.name = "mtu"},
+    {.name = "vlan"},
+    {0},
+};
+
+static const struct xml_attribute static_route_attributes[] = {
+    {.name = "to", .flags = XML_REQUIRED},
+    {.name = "gateway", .flags = XML_REQUIRED},
     {0},
 };
 
@@ -103,6 +110,13 @@ static const struct xml_attribute var_attributes[] = {
     {0},
 };
 
+static const struct xml_element in_port[] = {
+    {.name = "static_route",
+     .attributes = static_route_attributes,
+     .read = loader_read_static_route},
+    {0},
+};
+
 static const struct xml_element in_include[] = {
     {.name = "var", .attributes = var_attributes, .read = loader_read_variable},
     {0},
@@ -123,7 +137,7 @@ static const struct xml_element in_database[] = {
 };
 
 static const struct xml_element in_shunt[] = {
-    {.name = "port", .attributes = port_attributes, .read = loader_read_port},
+    {.name = "port", .attributes = port_attributes, .children = in_port, .read = loader_read_port},
     {.name = "endpoint", .attributes = endpoint_attributes, .read = loader_read_endpoint},
     {.name = "sql_server", .attributes = sql_server_attributes, .read = loader_read_sql_server},
     {.name = "database",
@@ -166,7 +180,7 @@ static bool load(struct config *config, const char *path, const struct config *p
     config->passthrough = loader_passthrough_defaults;
     config->router = router_create(error);
     return config->router && xml_read_file(path, loader_schema, &loader, error) &&
-           catalog_build(catalog, config->router, error) && loader_check_network(config, error) &&
+           catalog_build(catalog, config->router, error) && loader_check_ports(config, error) &&
            router_finish(config->router, &loader.policy, loader.now, error) &&
            loader_check_tables(&loader, error) && loader_check_passthrough(config, error);
 }

@@ -8,8 +8,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "base/address.h"
 #include "base/error.h"
+#include "base/interface.h"
 #include "base/region.h"
 #include "import/import.h"
 #include "route/listener.h"
@@ -25,9 +25,9 @@ enum {
 
 struct config_port {
     const char *device; /* a PCI address or a vdev name */
-    struct ip_prefix address;
-    struct ip_address gateway; /* may be none */
+    struct interface ip;
     uint32_t mtu;
+    uint32_t vlan; /* zero for untagged */
     const char *place;
 };
 
@@ -126,6 +126,9 @@ const struct config_listener *config_find_listener(const struct config *config,
                                                    const struct ip_endpoint *address);
 
 bool config_has_address(const struct config *config, const struct ip_address *address);
+
+/* Whether some port has an address in it. */
+bool config_has_family(const struct config *config, enum ip_family family);
 
 /* Reads an IP address with an optional port. Returns NULL, or what is wrong. */
 const char *config_read_listener_address(const char *text, struct ip_endpoint *endpoint);

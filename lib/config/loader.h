@@ -24,11 +24,14 @@ struct loader {
 /* Every element and attribute; config/shunt.xsd says the same, and a test holds them together. */
 extern const struct xml_element loader_schema[];
 
-/* network.c; `loader` is a struct loader. */
-bool loader_read_port(void *loader, const struct xml_tag *tag, struct error *error);
+/* endpoint.c; `loader` is a struct loader. */
 bool loader_read_endpoint(void *loader, const struct xml_tag *tag, struct error *error);
+
+/* port.c */
+bool loader_read_port(void *loader, const struct xml_tag *tag, struct error *error);
+bool loader_read_static_route(void *loader, const struct xml_tag *tag, struct error *error);
 /* What can be judged only once the whole file is read. The error has its place. */
-bool loader_check_network(const struct config *config, struct error *error);
+bool loader_check_ports(const struct config *config, struct error *error);
 /* Why no host on a port could have this address, or NULL. */
 const char *loader_host_fault(const struct ip_address *address);
 /* Whether Shunt can answer for the address beside its ports. */
@@ -60,6 +63,10 @@ bool loader_string(struct loader *loader, const struct xml_tag *tag, const char 
                    const char **string, struct error *error);
 bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *attribute,
                  const char **path, struct error *error);
+/* Gives each word of a list to `add`, which returns NULL or what is wrong with it. */
+bool loader_words(const struct xml_tag *tag, const char *attribute,
+                  const char *(*add)(void *owner, const char *word), void *owner,
+                  struct error *error);
 bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,
                      struct ip_prefix_list *list, struct error *error);
 bool loader_number(const struct xml_tag *tag, const char *attribute, uint32_t min, uint32_t max,

@@ -59,14 +59,18 @@ static bool read_sources(struct loader *loader, const struct xml_tag *tag,
         const char *fault = loader_host_fault(&prefix->address);
         if (fault || listener->source_count + size > MAX_SOURCES)
             return loader_refuse(tag, "source", fault ?: "it has more than 256 addresses", error);
-        uint32_t first = ntohl(ip_to_v4(&prefix->address));
+        if (ip_family(&prefix->address) != ip_family(&listener->address.address))
+            return loader_refuse(tag, "source", "it is not in the IP family of the listener",
+                                 error);
+        uint32_t first = ntohl(prefix->address.words[3]);
         if (first % size != 0)
             return loader_refuse(tag, "source",
                                  "a subnet here stands for all its addresses, and must be written "
                                  "with the first; for one address, leave out the length",
                                  error);
         for (uint32_t i = 0; i < size; i++) {
-            struct ip_address address = ip_from_v4(htonl(first + i));
+            struct ip_address address = prefix->address;
+            address.words[3] = htonl(first + i);
             if (!add_address(loader->config, &listener->sources, &listener->source_count, &address,
                              error))
                 return false;
@@ -152,8 +156,12 @@ static bool claim(struct config *config, const struct ip_address *address, const
 static bool claim_all(struct config *config, struct error *error)
 {
     bool is_fine = true;
-    for (size_t i = 0; i < config->port_count && is_fine; i++)
-        is_fine = claim(config, &config->ports[i].address.address, config->ports[i].place, error);
+    for (size_t i = 0; i < config->port_count; i++) {
+        for (int family = 0; family < IP_FAMILIES && is_fine; family++) {
+            const struct ip_address *own = &config->ports[i].ip.subnets[family].address;
+            is_fine = ip_is_none(own) || claim(config, own, config->ports[i].place, error);
+        }
+    }
     if (config->has_endpoint && is_fine)
         is_fine = claim(config, &config->endpoint.address.address, config->endpoint.place, error);
     for (size_t i = 0; i < config->listener_count && is_fine; i++) {
@@ -165,12 +173,16 @@ static bool claim_all(struct config *config, struct error *error)
     return is_fine;
 }
 
-static const char *hop_fault(const struct config *config, const struct route_address *hop)
+static const char *hop_fault(const struct config *config, const struct config_listener *listener,
+                             const struct route_address *hop)
 {
     if (!hop || ip_is_none(&hop->endpoint.address))
         return NULL;
     if (config_has_address(config, &hop->endpoint.address))
         return "it is one of Shunt's own addresses";
+    if (ip_family(&hop->endpoint.address) != ip_family(&listener->address.address))
+        return "passthrough does not translate between IPv4 and IPv6; give the listener an address "
+               "in the next hop's family";
     return loader_host_fault(&hop->endpoint.address);
 }
 
@@ -206,11 +218,11 @@ static bool check_routes(const struct config *config, const struct config_listen
         return error_set(error, "%s", choice.fault);
     for (const struct route *route = NULL; (route = route_choice_next(&choice, route));) {
         const struct route_address *hop =
-            hop_fault(config, route->address) ? route->address : route->mirror_address;
-        if (hop_fault(config, hop))
+            hop_fault(config, listener, route->address) ? route->address : route->mirror_address;
+        if (hop_fault(config, listener, hop))
             return error_set(error, "route \"%s\" leads to %s: %s",
                              text_escape_string(route->name).text, route_address_format(hop).text,
-                             hop_fault(config, hop));
+                             hop_fault(config, listener, hop));
         if (choice.follows_role && !check_partners(config, route, error))
             return false;
     }

@@ -51,16 +51,38 @@ bool loader_path(struct loader *loader, const struct xml_tag *tag, const char *a
     return keep(loader, loader->path, folder_length, value, path, error);
 }
 
-bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,
-                     struct ip_prefix_list *list, struct error *error)
+/* Moves `text` past its next word. False if there is none. */
+static bool take_word(const char **text, struct escaped_text *word)
 {
     static const char separators[] = " \t\r\n,";
+    *text += strspn(*text, separators);
+    size_t length = strcspn(*text, separators);
+    *word = text_escape(*text, length);
+    *text += length;
+    return length > 0;
+}
+
+bool loader_words(const struct xml_tag *tag, const char *attribute,
+                  const char *(*add)(void *owner, const char *word), void *owner,
+                  struct error *error)
+{
     const char *text = xml_value(tag, attribute);
     if (!text)
         return true;
-    for (text += strspn(text, separators); *text; text += strspn(text, separators)) {
-        size_t length = strcspn(text, separators);
-        struct escaped_text word = text_escape(text, length);
+    const char *fault = "it lists no address";
+    for (struct escaped_text word; take_word(&text, &word);)
+        if ((fault = add(owner, word.text)))
+            return error_set(error, "%s \"%s\": %s", attribute, word.text, fault);
+    return !fault || loader_refuse(tag, attribute, fault, error);
+}
+
+bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const char *attribute,
+                     struct ip_prefix_list *list, struct error *error)
+{
+    const char *text = xml_value(tag, attribute);
+    if (!text)
+        return true;
+    for (struct escaped_text word; take_word(&text, &word);) {
         list->prefixes = region_grow_array(&loader->config->region, list->prefixes, list->count,
                                            sizeof *list->prefixes);
         if (!list->prefixes)
@@ -68,7 +90,6 @@ bool loader_prefixes(struct loader *loader, const struct xml_tag *tag, const cha
         if (!ip_prefix_parse(word.text, &list->prefixes[list->count++]))
             return error_set(error, "%s: \"%s\" is not an IP address or a subnet like 192.0.2.0/24",
                              attribute, word.text);
-        text += length;
     }
     return list->count > 0 || loader_refuse(tag, attribute, "it lists no address", error);
 }

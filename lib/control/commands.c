@@ -18,13 +18,11 @@ int64_t control_seconds(void)
 static json_t *describe_port(const struct forwarder_port *port)
 {
     const uint8_t *mac = port->mac;
-    const struct ip_prefix *subnet = &port->address;
-    int length = ip_is_v4(&subnet->address) ? subnet->length - 96 : subnet->length;
-    json_t *address_text = json_sprintf("%s/%d", ip_format(&subnet->address).text, length);
     json_t *mac_text = json_sprintf("%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2], mac[3],
                                     mac[4], mac[5]);
-    return json_pack("{s:s, s:o, s:o, s:s, s:I, s:I}", "device", port->device, "address",
-                     address_text, "mac", mac_text, "link", port->link_up ? "up" : "down", "queues",
+    return json_pack("{s:s, s:o*, s:s, s:o, s:s, s:I, s:I}", "device", port->device, "vlan",
+                     port->vlan ? json_integer(port->vlan) : NULL, "address", port->addresses.text,
+                     "mac", mac_text, "link", port->link_up ? "up" : "down", "queues",
                      (json_int_t)port->queues, "missed", (json_int_t)port->missed);
 }
 

@@ -28,6 +28,7 @@ struct control {
     struct event *tick;
     struct event *signal;
     int signal_descriptor;
+    const char *failed_device;
 };
 
 static sigset_t handled_signals(void)
@@ -104,6 +105,9 @@ static void on_tick(int none UNUSED, short what UNUSED, void *argument)
     duties_tick(control->state.duties, now_ms());
     reload_advance(&control->state.reload, control->state.duties);
     health_tick(&control->health);
+    control->failed_device = forwarder_watch_ports(control->state.forwarder);
+    if (control->failed_device)
+        event_base_loopbreak(control->loop);
     if (control->state.is_draining && forwarder_is_drained(control->state.forwarder))
         event_base_loopbreak(control->loop);
 }
@@ -117,7 +121,8 @@ static bool open_loop(struct control *control, int listener)
         return false;
 
     control->server = control_server_create(loop, listener, control_commands, &control->state);
-    control->resolver = resolver_create(loop, on_resolved, control);
+    control->resolver =
+        resolver_create(loop, control_config(&control->state), on_resolved, control);
     control->probes = sql_probes_create(loop, on_probed, control);
     if (control->resolver && control->probes)
         control->state.duties = duties_create(
@@ -186,6 +191,9 @@ bool control_run(const char *config_path, struct config **config, struct forward
     health_init(&control.health, &control.state, control_socket_descriptor(socket));
     bool done = (open_loop(&control, control_socket_descriptor(socket)) && serve(&control)) ||
                 error_set(error, "the control loop failed: %s", strerror(errno));
+    if (control.failed_device)
+        done = error_set(error, "device %s was reset, and works again only after a restart",
+                         control.failed_device);
     close_loop(&control);
     *config = control.state.reload.current;
     return done;

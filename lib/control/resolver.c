@@ -22,6 +22,7 @@ struct resolver {
     struct event_base *loop;
     resolver_answer *answer;
     void *context;
+    int family;  /* for getaddrinfo() */
     void *names; /* a tsearch() tree */
     struct list queue;
     unsigned lookup_count;
@@ -45,34 +46,60 @@ struct lookup {
     char host[RELAY_MAX_HOST + 1];
     struct name *name; /* for the control thread */
     struct relay_resolution found;
+    int family;
     int mailbox;
 };
 
-static void find_addresses(const char *host, struct relay_resolution *found)
+static struct ip_address address_of(const struct addrinfo *entry)
+{
+    if (entry->ai_family == AF_INET)
+        return ip_from_v4(((const struct sockaddr_in *)(void *)entry->ai_addr)->sin_addr.s_addr);
+    struct ip_address address;
+    memcpy(&address, &((const struct sockaddr_in6 *)(void *)entry->ai_addr)->sin6_addr,
+           sizeof address);
+    return address;
+}
+
+/* Adds the first usable address of a family from `entry` on, and returns the entry after it. */
+static const struct addrinfo *add_next(const struct addrinfo *entry, int family,
+                                       struct relay_resolution *found)
+{
+    for (; entry && found->address_count < RELAY_MAX_ADDRESSES; entry = entry->ai_next) {
+        struct ip_address address = address_of(entry);
+        if (entry->ai_family == family && ip_is_remote_unicast(&address) &&
+            !ip_is_link_local(&address)) {
+            found->addresses[found->address_count++] = address;
+            return entry->ai_next;
+        }
+    }
+    return NULL;
+}
+
+static void find_addresses(const char *host, int family, struct relay_resolution *found)
 {
     /* No AI_ADDRCONFIG: the kernel's addresses say nothing about those of the ports. */
-    const struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+    const struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_STREAM};
     struct addrinfo *entries;
     int status = getaddrinfo(host, NULL, &hints, &entries);
     if (status != 0) {
         found->failure = gai_strerror(status);
         return;
     }
-    for (const struct addrinfo *entry = entries; entry; entry = entry->ai_next) {
-        struct ip_address address =
-            ip_from_v4(((const struct sockaddr_in *)(void *)entry->ai_addr)->sin_addr.s_addr);
-        if (ip_is_remote_unicast(&address) && found->address_count < RELAY_MAX_ADDRESSES)
-            found->addresses[found->address_count++] = address;
+    /* The families take turns (RFC 8305), so that neither can crowd out or long delay the other. */
+    for (const struct addrinfo *v6 = entries, *v4 = entries; v6 || v4;) {
+        v6 = add_next(v6, AF_INET6, found);
+        v4 = add_next(v4, AF_INET, found);
     }
     freeaddrinfo(entries);
     if (found->address_count == 0)
-        found->failure = "its address is loopback or multicast, which no port can reach";
+        found->failure =
+            "its address is loopback, link-local or multicast, which no port can reach";
 }
 
 static void *run_lookup(void *argument)
 {
     struct lookup *lookup = argument;
-    find_addresses(lookup->host, &lookup->found);
+    find_addresses(lookup->host, lookup->family, &lookup->found);
     /* Fails only once the resolver is gone. */
     (void)send(lookup->mailbox, lookup, sizeof *lookup, MSG_NOSIGNAL);
     close(lookup->mailbox);
@@ -87,6 +114,7 @@ static bool start_lookup(struct name *name)
         return false;
     memcpy(lookup->host, name->host, sizeof lookup->host);
     lookup->name = name;
+    lookup->family = name->resolver->family;
     lookup->mailbox = fcntl(name->resolver->mailbox[1], F_DUPFD_CLOEXEC, 0);
 
     pthread_t thread;
@@ -201,12 +229,15 @@ void resolver_request(struct resolver *resolver, const char *host)
     }
 }
 
-struct resolver *resolver_create(struct event_base *loop, resolver_answer *answer, void *context)
+struct resolver *resolver_create(struct event_base *loop, const struct config *config,
+                                 resolver_answer *answer, void *context)
 {
     struct resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
         return NULL;
     *resolver = (struct resolver){.loop = loop, .answer = answer, .context = context};
+    bool has_v6 = config_has_family(config, IP_V6);
+    resolver->family = !has_v6 ? AF_INET : config_has_family(config, IP_V4) ? AF_UNSPEC : AF_INET6;
     list_init(&resolver->queue);
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, resolver->mailbox) != 0) {
         free(resolver);

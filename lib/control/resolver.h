@@ -7,14 +7,16 @@
 
 #include <event2/event.h>
 
+#include "config/config.h"
 #include "relay/request.h"
 
 struct resolver;
 
 typedef void resolver_answer(const struct relay_resolution *resolution, void *context);
 
-/* NULL when out of memory or descriptors. */
-struct resolver *resolver_create(struct event_base *loop, resolver_answer *answer, void *context);
+/* It asks for the IP families that the ports have. NULL when out of memory or descriptors. */
+struct resolver *resolver_create(struct event_base *loop, const struct config *config,
+                                 resolver_answer *answer, void *context);
 
 /* Does not wait for lookups that still run. */
 void resolver_destroy(struct resolver *resolver);

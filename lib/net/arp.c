@@ -60,8 +60,8 @@ void arp_receive(struct net *net, struct rte_mbuf *mbuf, bool handed_over)
     struct ip_address target = ip_from_v4(arp.arp_data.arp_tip);
     if (net_is_own_address(net, &sender))
         return;
-    bool is_for_us = net_answers_arp_for(net, port, &target);
-    if (ip_prefix_contains(&net->host->ports[port].address, &sender))
+    bool is_for_us = net_answers_for(net, port, &target);
+    if (interface_is_beside(&net->host->ports[port].ip, &sender))
         neighbour_learn(net, port, &sender, &mac, is_for_us);
     if (handed_over)
         return;

@@ -39,7 +39,17 @@ static inline uint16_t checksum_finish(uint64_t sum)
     return (uint16_t) ~(folded >> 16);
 }
 
+static inline uint64_t checksum_pseudo_header(const struct flow_key *key, uint8_t protocol,
+                                              uint32_t length)
+{
+    uint64_t sum = (uint64_t)key->remote.words[3] + key->local.words[3] + htonl(protocol + length);
+    if (UNLIKELY(flow_is_v6(key)))
+        for (int i = 0; i < 3; i++)
+            sum += (uint64_t)key->remote.words[i] + key->local.words[i];
+    return sum;
+}
+
 static inline uint64_t checksum_tcp_pseudo_header(const struct flow_key *key, uint32_t length)
 {
-    return (uint64_t)ip_to_v4(&key->remote) + ip_to_v4(&key->local) + htonl(IPPROTO_TCP + length);
+    return checksum_pseudo_header(key, IPPROTO_TCP, length);
 }

@@ -48,6 +48,12 @@ void flow_table_init(struct flow_table *table, struct arena *arena, uint32_t cap
 void flow_insert(struct flow_table *table, struct flow_entry *entry);
 void flow_remove(struct flow_table *table, struct flow_entry *entry);
 
+/* One comparison, since no IPv6 address that a flow may have begins with a zero word. */
+static inline bool flow_is_v6(const struct flow_key *key)
+{
+    return key->remote.words[0] != 0;
+}
+
 /* Both ports as they lie in a received header. */
 static inline uint32_t flow_key_ports(const struct flow_key *key)
 {

@@ -4,9 +4,10 @@
  */
 #pragma once
 
-#include <rte_ether.h>
+#include <stdatomic.h>
 
-#include "base/error.h"
+#include "base/interface.h"
+#include "net/driver.h"
 #include "net/flow.h"
 
 enum {
@@ -20,30 +21,39 @@ enum {
 struct port_settings {
     const char *device; /* a PCI address or vdev name that EAL knows */
     const char *place;  /* for errors */
-    struct ip_prefix address;
-    struct ip_address gateway;
+    struct interface ip;
     uint16_t mtu;
+    uint16_t vlan; /* zero for untagged */
 };
 
+/* A device, or one VLAN on it. */
 struct port {
     uint16_t id; /* DPDK's */
     uint16_t mtu;
+    uint16_t vlan;
     uint16_t queue_count;
-    bool started;
-    bool needs_whole_pages;    /* no packet buffer may straddle two */
-    bool offloads_ip_checksum; /* on transmit; on receive each packet's flags tell */
-    bool offloads_tcp_checksum;
     struct rte_ether_addr mac;
-    struct ip_prefix address;
-    struct ip_address gateway;
+    uint8_t first_on_device; /* index of the port that receives for all of them */
+    struct driver_traits driver;
+    unsigned if_index; /* of the kernel interface that the device stands on, or zero */
     struct rte_mempool *packets;
     /* Carries the packets of workers that have no queue; NULL when each has one. */
     struct rte_ring *shared_transmit;
+
+    /* Only in the first port on a device. */
+    uint16_t device_mtu;
+    bool device_has_vlans;
+    bool device_has_ipv6;
+    bool started;
+    atomic_bool has_failed; /* the driver says that it works no more until it is reset */
+
+    struct interface ip;
 };
 
 struct host {
     unsigned port_count;
     unsigned worker_count;
+    unsigned rss_slots;
     struct port ports[HOST_MAX_PORTS];
     struct rte_ring *handover[HOST_MAX_WORKERS]; /* packets for each worker from the others */
     uint8_t rss_key[HOST_RSS_KEY_LENGTH] __attribute__((aligned(4)));
@@ -61,14 +71,23 @@ void host_close(struct host *host);
 
 size_t host_memory_needed(const struct host *host);
 
+/* Asks the device, which may take milliseconds. For the thread that opened the host. */
+bool host_has_link(const struct host *host, unsigned index);
+
+static inline bool host_is_first_on_device(const struct host *host, unsigned port)
+{
+    return host->ports[port].first_on_device == port;
+}
+
 /* The worker that RSS picks for packets received under `key`, whether or not the device has it. */
 unsigned host_flow_owner(const struct host *host, const struct flow_key *key);
 
 /*
  * A worker polls this queue and every `worker_count`th after it, as far as the port has them.
- * Each port starts at another worker, which spreads the ports that have few queues.
+ * Each device starts at another worker, which spreads the devices that have few queues.
  */
 static inline unsigned host_first_queue(const struct host *host, unsigned port, unsigned worker)
 {
-    return (worker + host->worker_count - port % host->worker_count) % host->worker_count;
+    unsigned shift = host->ports[port].first_on_device % host->worker_count;
+    return (worker + host->worker_count - shift) % host->worker_count;
 }

@@ -25,6 +25,11 @@ static struct neighbour *find(struct net *net, uint16_t port, const struct ip_ad
     return entry ? CONTAINER_OF(entry, struct neighbour, entry) : NULL;
 }
 
+static void disown_paths(struct neighbour *neighbour)
+{
+    neighbour->generation = neighbour->generation + NEIGHBOUR_CAPACITY ?: NEIGHBOUR_CAPACITY;
+}
+
 static void forget(struct neighbour *neighbour)
 {
     struct net *net = neighbour->net;
@@ -33,7 +38,7 @@ static void forget(struct neighbour *neighbour)
     rte_pktmbuf_free_bulk(neighbour->waiting, neighbour->waiting_count);
     flow_remove(&net->neighbours.by_address, &neighbour->entry);
     timer_cancel(&neighbour->timer);
-    neighbour->generation += NEIGHBOUR_CAPACITY;
+    disown_paths(neighbour);
     neighbour->is_known = false;
     list_remove(&neighbour->link);
     list_append(&net->neighbours.unused, &neighbour->link);
@@ -45,13 +50,27 @@ void neighbour_forget_all(struct net *net)
         forget(CONTAINER_OF(link, struct neighbour, link));
 }
 
+void neighbour_unsettle_paths(struct net *net)
+{
+    LIST_EACH (link, &net->neighbours.used)
+        disown_paths(CONTAINER_OF(link, struct neighbour, link));
+}
+
+bool neighbour_is_elsewhere(struct net *net, uint16_t port, const struct ip_address *address,
+                            const struct rte_ether_addr *mac)
+{
+    const struct neighbour *neighbour = find(net, port, address);
+    return neighbour && neighbour->is_known && !rte_is_same_ether_addr(&neighbour->mac, mac);
+}
+
 /* Packets go on to the old MAC address while the answer is awaited. */
 static void ask(struct neighbour *neighbour)
 {
     struct net *net = neighbour->net;
+    const struct ip_address *target = &neighbour->entry.key.remote;
+    const struct ip_address *own = interface_source(&net->host->ports[neighbour->port].ip, target);
     neighbour->unanswered++;
-    arp_request(net, neighbour->port, &net->host->ports[neighbour->port].address.address,
-                &neighbour->entry.key.remote);
+    (ip_is_v4(target) ? arp_request : discovery_solicit)(net, neighbour->port, own, target);
     timer_set(net->timers, &neighbour->timer, net->timers->now + REQUEST_INTERVAL_MS);
 }
 
@@ -77,12 +96,13 @@ static struct neighbour *add(struct net *net, uint16_t port, const struct ip_add
             forget(CONTAINER_OF(table->used.next, struct neighbour, link));
         neighbour = CONTAINER_OF(list_take(&table->unused), struct neighbour, link);
     }
-    *neighbour = (struct neighbour){.generation = neighbour->generation ?: NEIGHBOUR_CAPACITY,
-                                    .mtu = net->host->ports[port].mtu,
-                                    .port = port,
-                                    .entry.key = {.remote = *address, .local_port = port},
-                                    .net = net,
-                                    .timer.expire = age};
+    *neighbour = (struct neighbour){
+        .generation = neighbour->generation ?: NEIGHBOUR_CAPACITY,
+        .too_large_for_ipv4 = ip_is_v4(address) ? (uint16_t)(net->host->ports[port].mtu + 1) : 0,
+        .port = port,
+        .entry.key = {.remote = *address, .local_port = port},
+        .net = net,
+        .timer.expire = age};
     flow_insert(&table->by_address, &neighbour->entry);
     list_append(&table->used, &neighbour->link);
     return neighbour;
@@ -114,7 +134,10 @@ void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *ad
 void neighbour_resolve_and_send(struct net *net, struct net_path *path,
                                 const struct ip_address *remote, struct rte_mbuf *mbuf)
 {
-    const struct ip_address *next_hop = net_next_hop(&net->host->ports[path->port], remote);
+    if (path->neighbour && path->neighbour->generation != path->generation)
+        net_review_path(net, path, remote);
+    const struct ip_address *next_hop =
+        interface_way_to(&net->host->ports[path->port].ip, remote).next_hop;
     struct neighbour *neighbour = find(net, path->port, next_hop);
     if (!neighbour) {
         neighbour = add(net, path->port, next_hop);

@@ -16,12 +16,13 @@ enum {
 };
 
 struct neighbour {
-    /* Changes when the entry is forgotten. Never zero, and its low bits are the entry's index. */
+    /* Changes when paths must look again. Never zero, and its low bits are the entry's index. */
     _Alignas(CACHE_LINE) uint32_t generation;
     bool is_known;
     bool was_used;
     bool is_doubted; /* it will be checked within a second of its last answer */
-    uint16_t mtu;    /* of the port */
+    /* One more than the port's MTU. Zero for IPv6, so that IPv4 pays for no test of the family. */
+    uint16_t too_large_for_ipv4;
     struct rte_ether_addr mac;
     uint8_t unanswered; /* requests since the last answer */
     uint8_t waiting_count;
@@ -47,6 +48,13 @@ struct neighbour_table {
 void neighbour_table_init(struct neighbour_table *table, struct arena *arena,
                           const struct flow_secret *secret);
 void neighbour_forget_all(struct net *net);
+
+/* Makes every path choose its port and neighbour again. The entries stay. */
+void neighbour_unsettle_paths(struct net *net);
+
+/* Whether the address is known under another MAC address. */
+bool neighbour_is_elsewhere(struct net *net, uint16_t port, const struct ip_address *address,
+                            const struct rte_ether_addr *mac);
 
 /* Records what a packet said. An address that nobody asked about is added only if `may_add`. */
 void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *address,

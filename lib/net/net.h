@@ -1,6 +1,6 @@
 /*
- * One worker's network: it receives, answers ARP and ping, passes packets that belong to another
- * worker, and transmits. net/segment.h is its face towards TCP. The owning worker only.
+ * One worker's network: it receives, answers for its addresses, passes packets that belong to
+ * another worker, and transmits. net/segment.h is its face towards TCP. The owning worker only.
  */
 #pragma once
 
@@ -36,6 +36,8 @@ struct net_port {
     uint16_t first_queue; /* beyond the port's last if this worker has none */
     uint16_t unsent_count;
     uint16_t spare_count;
+    bool is_down;
+    uint64_t moved_at; /* when the device last took a packet, or had few waiting */
     /* Received in this round and done with. Still in the cache, they are the cheapest to send. */
     struct rte_mbuf *spares[NET_SPARES];
     struct rte_mbuf *unsent[NET_TRANSMIT_BACKLOG];
@@ -67,6 +69,8 @@ struct net {
     struct rte_mbuf *begun; /* between net_begin_segment and net_send_segment */
     struct timer announcement;
     unsigned announcements_left;
+    struct timer group_report;
+    uint64_t complaints_due; /* see may_complain() */
     struct net_port ports[HOST_MAX_PORTS];
     struct merged merged;
 };
@@ -77,10 +81,14 @@ void net_init(struct net *net, struct arena *arena, const struct net_settings *s
 void net_finish(struct net *net);
 
 /*
- * Sets the addresses to answer for beside the ports' own, and announces them all by gratuitous
- * ARP. The array must outlive its use.
+ * Sets the addresses to answer for beside the ports' own, and announces them all to the
+ * neighbours. The array must outlive its use.
  */
 void net_set_listeners(struct net *net, const struct ip_address *listeners, size_t count);
+
+/* Paths and addresses move to ports that have a link, where there is a choice. All start with one.
+ */
+void net_set_links(struct net *net, const bool is_down[HOST_MAX_PORTS]);
 
 /* Takes one burst from each queue through the handler. Returns the size of the largest. */
 unsigned net_receive(struct net *net);
@@ -92,3 +100,6 @@ bool net_transmit(struct net *net);
 bool net_is_backed_up(const struct net *net);
 
 bool net_has_good_checksum(const struct segment *segment);
+
+/* After a change to a segment whose checksum was found good. */
+void net_renew_checksum(const struct segment *segment);

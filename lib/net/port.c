@@ -1,27 +1,16 @@
 #include "net/port.h"
 
-#include <rte_ethdev.h>
-#include <rte_malloc.h>
-#include <rte_pci.h>
-#include <unistd.h>
-
-#include "base/text.h"
-#include "net/net.h"
+#include "net/buffers.h"
+#include "net/kernel.h"
 
 enum {
-    DESCRIPTORS = 2048,
-    POOL_CACHE = 512,
-    /* af_xdp keeps this many buffers in the fill ring of each queue. */
-    DRIVER_RESERVE = 4096,
-    /* Ethernet and two VLAN tags, the frame check, and the headroom that XDP asks for. */
-    BUFFER_OVERHEAD = RTE_ETHER_HDR_LEN + 8 + RTE_ETHER_CRC_LEN + 256,
     DEFAULT_RSS_KEY_LENGTH = 40,
-    RSS_TYPES = RTE_ETH_RSS_NONFRAG_IPV4_TCP,
+    RSS_TYPES = RTE_ETH_RSS_NONFRAG_IPV4_TCP | RTE_ETH_RSS_NONFRAG_IPV6_TCP,
 };
 
-static bool succeeded(int result, const char *action, struct error *error)
+static bool query(const struct port *port, struct rte_eth_dev_info *info, struct error *error)
 {
-    return result >= 0 || error_set(error, "cannot %s: %s", action, rte_strerror(-result));
+    return driver_did(rte_eth_dev_info_get(port->id, info), "query the device", error);
 }
 
 static bool has_rss(const struct rte_eth_dev_info *info)
@@ -29,203 +18,128 @@ static bool has_rss(const struct rte_eth_dev_info *info)
     return (info->flow_type_rss_offloads & RSS_TYPES) != 0;
 }
 
-static uint16_t choose_queue_count(const struct rte_eth_dev_info *info, unsigned worker_count)
+static uint16_t choose_queue_count(const struct port *port, const struct rte_eth_dev_info *info,
+                                   unsigned worker_count)
 {
     uint16_t most = MIN(info->max_rx_queues, info->max_tx_queues);
-    if (has_rss(info))
-        return (uint16_t)MIN(most, worker_count);
     /* The kernel spreads packets over all queues of a device that stands on an interface. */
-    return info->if_index != 0 ? most : 1;
-}
-
-/* These drivers reach packets only through the CPU. */
-static bool is_free_of_dma(const struct rte_eth_dev_info *info)
-{
-    return strcmp(info->driver_name, "net_af_packet") == 0 ||
-           strcmp(info->driver_name, "net_memif") == 0 ||
-           strcmp(info->driver_name, "net_ring") == 0;
-}
-
-static bool report_missing(const char *device, struct error *error)
-{
-    char known[512] = "";
-    for (uint16_t id = 0; id < RTE_MAX_ETHPORTS; id++) {
-        char name[RTE_ETH_NAME_MAX_LEN];
-        size_t used = strlen(known);
-        if (rte_eth_dev_is_valid_port(id) && rte_eth_dev_get_name_by_port(id, name) == 0)
-            snprintf(known + used, sizeof known - used, "%s%s", used ? ", " : "", name);
-    }
-    return error_set(error,
-                     "no device \"%s\" (DPDK found %s); bind a PCI device to vfio-pci, or create "
-                     "a virtual one with --vdev",
-                     text_escape_string(device).text, known[0] ? known : "none");
-}
-
-/* A PCI address may be written without its domain, or in capitals. */
-static bool find_id(const char *device, uint16_t *id)
-{
-    struct rte_pci_addr pci;
-    char canonical[PCI_PRI_STR_SIZE];
-    if (rte_pci_addr_parse(device, &pci) == 0) {
-        rte_pci_device_name(&pci, canonical, sizeof canonical);
-        device = canonical;
-    }
-    return rte_eth_dev_get_port_by_name(device, id) == 0;
+    if (!has_rss(info))
+        return info->if_index != 0 ? most : 1;
+    unsigned count = MIN(most, worker_count);
+    return (uint16_t)(port->driver.needs_power_of_two_queues ? rte_align32prevpow2(count) : count);
 }
 
 bool port_find(struct port *port, const struct port_settings *settings, unsigned worker_count,
                struct error *error)
 {
-    *port = (struct port){
-        .mtu = settings->mtu, .address = settings->address, .gateway = settings->gateway};
-    if (!find_id(settings->device, &port->id))
-        return report_missing(settings->device, error);
-
+    *port = (struct port){.mtu = settings->mtu, .vlan = settings->vlan, .ip = settings->ip};
     struct rte_eth_dev_info info;
-    if (!succeeded(rte_eth_dev_info_get(port->id, &info), "query the device", error))
+    if (!driver_find(settings->device, &port->id, &info, &port->driver, error))
         return false;
     uint32_t max_mtu =
         MIN(info.max_mtu, info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
     if (port->mtu > max_mtu)
         return error_set(error, "mtu is %u, but the device takes at most %u", port->mtu, max_mtu);
-    port->queue_count = choose_queue_count(&info, worker_count);
-    port->needs_whole_pages = rte_eal_has_hugepages() || !is_free_of_dma(&info);
-    port->offloads_ip_checksum = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_IPV4_CKSUM;
-    port->offloads_tcp_checksum = info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_TCP_CKSUM;
+    port->queue_count = choose_queue_count(port, &info, worker_count);
+    /* A driver with RSS runs the NIC itself, though the kernel may show it too, as with mlx5. */
+    port->if_index = has_rss(&info) ? 0 : info.if_index;
     return true;
 }
 
-/* Enough for every place where a packet can wait, so that receiving never starves. */
-static unsigned packet_count(const struct port *port, unsigned worker_count)
+bool port_check(const struct port *port, struct error *error)
 {
-    unsigned for_each_worker = 2 * POOL_CACHE + NET_TRANSMIT_BACKLOG + NET_SPARES +
-                               NEIGHBOUR_TOTAL_WAITING + (worker_count > 1 ? HOST_RING_SIZE : 0);
-    return port->queue_count * (2U * DESCRIPTORS + DRIVER_RESERVE) +
-           worker_count * for_each_worker + HOST_RING_SIZE;
+    return buffers_check(port, error) &&
+           (!port->driver.is_xdp ||
+            kernel_suits_xdp(port->if_index, port->queue_count, port->device_has_vlans, error));
 }
 
-/* Some devices round the buffer size down to a multiple of 1024. */
-static uint16_t buffer_size(const struct port *port)
-{
-    return (uint16_t)(RTE_PKTMBUF_HEADROOM + howmany(port->mtu + BUFFER_OVERHEAD, 1024) * 1024);
-}
-
-size_t port_memory_needed(const struct port *port, unsigned worker_count)
-{
-    size_t page = (size_t)getpagesize();
-    size_t each =
-        rte_mempool_calc_obj_size((uint32_t)sizeof(struct rte_mbuf) + buffer_size(port), 0, NULL);
-    if (port->needs_whole_pages && !rte_eal_has_hugepages())
-        each = howmany(each, page) * page;
-    return each * packet_count(port, worker_count);
-}
-
-struct rte_ring *packet_ring_create(int numa_node)
-{
-    struct rte_ring *ring = rte_zmalloc_socket(NULL, (size_t)rte_ring_get_memsize(HOST_RING_SIZE),
-                                               RTE_CACHE_LINE_SIZE, numa_node);
-    if (ring)
-        rte_ring_init(ring, "packets", HOST_RING_SIZE, RING_F_SC_DEQ);
-    return ring;
-}
-
-void packet_ring_free(struct rte_ring *ring)
-{
-    for (void *packet; ring && rte_ring_dequeue(ring, &packet) == 0;)
-        rte_pktmbuf_free(packet);
-    rte_free(ring);
-}
-
-/* With a small page to each buffer, all headers would compete for the same few cache sets. */
-static struct rte_mempool *create_pool(const struct port *port, unsigned count, int numa_node)
-{
-    char name[RTE_MEMPOOL_NAMESIZE];
-    snprintf(name, sizeof name, "packets_%u", port->id);
-    if (port->needs_whole_pages)
-        return rte_pktmbuf_pool_create(name, count, POOL_CACHE, 0, buffer_size(port), numa_node);
-    return rte_mempool_create(name, count, (unsigned)sizeof(struct rte_mbuf) + buffer_size(port),
-                              POOL_CACHE, sizeof(struct rte_pktmbuf_pool_private),
-                              rte_pktmbuf_pool_init, NULL, rte_pktmbuf_init, NULL, numa_node,
-                              RTE_MEMPOOL_F_NO_IOVA_CONTIG);
-}
-
-bool port_reserve(struct port *port, unsigned worker_count)
-{
-    int numa_node = rte_eth_dev_socket_id(port->id);
-    port->packets = create_pool(port, packet_count(port, worker_count), numa_node);
-    if (port->queue_count >= worker_count)
-        return port->packets != NULL;
-    port->shared_transmit = packet_ring_create(numa_node);
-    return port->packets && port->shared_transmit;
-}
-
-static bool configure(struct host *host, struct port *port, struct error *error)
+/*
+ * No transmit offload: the sum is made while the payload is copied, and asking for any would cost
+ * Intel's drivers their vector path, and ENA's a call of rte_eth_tx_prepare.
+ */
+static bool configure(struct host *host, const struct port *port, struct error *error)
 {
     struct rte_eth_dev_info info;
-    if (!succeeded(rte_eth_dev_info_get(port->id, &info), "query the device", error))
+    if (!query(port, &info, error))
         return false;
     struct rte_eth_conf conf = {
-        .rxmode.mtu = port->mtu,
+        .rxmode.mtu = port->device_mtu,
         .rxmode.offloads =
             info.rx_offload_capa & (RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_TCP_CKSUM),
-        .txmode.offloads =
-            info.tx_offload_capa & (RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_TCP_CKSUM),
     };
     if (port->queue_count > 1 && has_rss(&info)) {
         conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
         conf.rx_adv_conf.rss_conf = (struct rte_eth_rss_conf){
             .rss_key = host->rss_key,
             .rss_key_len = info.hash_key_size ? info.hash_key_size : DEFAULT_RSS_KEY_LENGTH,
-            .rss_hf = RSS_TYPES};
+            .rss_hf = info.flow_type_rss_offloads & RSS_TYPES};
     }
-    return succeeded(rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &conf),
-                     "configure the device", error);
+    return driver_did(rte_eth_dev_configure(port->id, port->queue_count, port->queue_count, &conf),
+                      "configure the device", error);
+}
+
+/* Configuring leaves the MTU of a kernel interface as it was, and never reaches ENA's firmware. */
+static bool set_mtu(const struct port *port, struct error *error)
+{
+    if (port->device_mtu <= (port->if_index ? kernel_mtu(port->if_index) : RTE_ETHER_MTU))
+        return true;
+    int result = rte_eth_dev_set_mtu(port->id, port->device_mtu);
+    if (result == -ENOTSUP && port->if_index)
+        return error_set(error, "mtu is %u, but the interface's is %u", port->device_mtu,
+                         kernel_mtu(port->if_index));
+    return result == -ENOTSUP || driver_did(result, "set the MTU", error);
 }
 
 static bool set_up_queues(const struct port *port, struct error *error)
 {
-    uint16_t receive = DESCRIPTORS;
-    uint16_t transmit = DESCRIPTORS;
+    uint16_t receive = BUFFERS_PER_QUEUE;
+    uint16_t transmit = BUFFERS_PER_QUEUE;
     unsigned node = (unsigned)rte_eth_dev_socket_id(port->id);
-    if (!succeeded(rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &receive, &transmit),
-                   "size the queues", error))
+    if (!driver_did(rte_eth_dev_adjust_nb_rx_tx_desc(port->id, &receive, &transmit),
+                    "size the queues", error))
         return false;
     for (uint16_t queue = 0; queue < port->queue_count; queue++)
-        if (!succeeded(rte_eth_rx_queue_setup(port->id, queue, receive, node, NULL, port->packets),
-                       "set up a receive queue", error) ||
-            !succeeded(rte_eth_tx_queue_setup(port->id, queue, transmit, node, NULL),
-                       "set up a transmit queue", error))
+        if (!driver_did(rte_eth_rx_queue_setup(port->id, queue, receive, node, NULL, port->packets),
+                        "set up a receive queue", error) ||
+            !driver_did(rte_eth_tx_queue_setup(port->id, queue, transmit, node, NULL),
+                        "set up a transmit queue", error))
             return false;
     return true;
 }
 
-/* Makes RSS agree with host_flow_owner. Where it cannot, packets are handed over instead. */
-static void align_rss_table(const struct host *host, unsigned index)
+/* Neighbour discovery comes by multicast, and without it a bond in LACP mode drops ARP too. */
+static bool needs_multicast(const struct port *port)
 {
-    const struct port *port = &host->ports[index];
-    struct rte_eth_rss_reta_entry64 groups[32] = {{0}};
-    struct rte_eth_dev_info info;
-    if (port->queue_count == 1 || rte_eth_dev_info_get(port->id, &info) != 0 ||
-        info.reta_size == 0 || info.reta_size > ARRAY_SIZE(groups) * RTE_ETH_RETA_GROUP_SIZE)
-        return;
-    for (unsigned slot = 0; slot < info.reta_size; slot++) {
-        unsigned queue = host_first_queue(host, index, slot % HOST_RSS_SLOTS % host->worker_count);
-        struct rte_eth_rss_reta_entry64 *group = &groups[slot / RTE_ETH_RETA_GROUP_SIZE];
-        group->mask |= 1ULL << (slot % RTE_ETH_RETA_GROUP_SIZE);
-        group->reta[slot % RTE_ETH_RETA_GROUP_SIZE] = (uint16_t)(queue % port->queue_count);
-    }
-    rte_eth_dev_rss_reta_update(port->id, groups, info.reta_size);
+    return port->device_has_ipv6 || port->driver.speaks_lacp;
 }
 
-bool port_start(struct host *host, unsigned index, struct error *error)
+/* A device that has neither mode filters nothing. */
+static bool admit_multicast(const struct port *port, struct error *error)
 {
-    struct port *port = &host->ports[index];
-    if (!configure(host, port, error) || !set_up_queues(port, error) ||
-        !succeeded(rte_eth_dev_start(port->id), "start the device", error))
+    int result = rte_eth_allmulticast_enable(port->id);
+    if (result == -ENOTSUP)
+        result = rte_eth_promiscuous_enable(port->id);
+    return result == -ENOTSUP ||
+           driver_did(result, "receive multicast, which IPv6 and LACP need (a VF must be trusted)",
+                      error);
+}
+
+static int note_failure(uint16_t id UNUSED, enum rte_eth_event_type event UNUSED, void *port,
+                        void *result UNUSED)
+{
+    atomic_store(&((struct port *)port)->has_failed, true);
+    return 0;
+}
+
+bool port_start(struct host *host, struct port *port, struct error *error)
+{
+    rte_eth_dev_callback_register(port->id, RTE_ETH_EVENT_INTR_RESET, note_failure, port);
+    if (!configure(host, port, error) || !set_mtu(port, error) || !set_up_queues(port, error) ||
+        !driver_did(rte_eth_dev_start(port->id), "start the device", error))
         return false;
     port->started = true;
-    align_rss_table(host, index);
-    if (!succeeded(rte_eth_macaddr_get(port->id, &port->mac), "read the MAC address", error))
+    if ((needs_multicast(port) && !admit_multicast(port, error)) ||
+        !driver_did(rte_eth_macaddr_get(port->id, &port->mac), "read the MAC address", error))
         return false;
     /* A ring device has no address, takes none and filters nothing. */
     if (rte_is_zero_ether_addr(&port->mac))
@@ -233,10 +147,35 @@ bool port_start(struct host *host, unsigned index, struct error *error)
     return true;
 }
 
+unsigned port_rss_table_size(const struct port *port)
+{
+    struct rte_eth_dev_info info;
+    return port->queue_count > 1 && rte_eth_dev_info_get(port->id, &info) == 0 ? info.reta_size : 0;
+}
+
+void port_align_rss(const struct host *host, unsigned index)
+{
+    const struct port *port = &host->ports[index];
+    struct rte_eth_rss_reta_entry64 groups[32] = {{0}};
+    unsigned size = port_rss_table_size(port);
+    if (size == 0 || size > ARRAY_SIZE(groups) * RTE_ETH_RETA_GROUP_SIZE)
+        return;
+    for (unsigned slot = 0; slot < size; slot++) {
+        unsigned queue = host_first_queue(host, index, slot % host->rss_slots % host->worker_count);
+        struct rte_eth_rss_reta_entry64 *group = &groups[slot / RTE_ETH_RETA_GROUP_SIZE];
+        group->mask |= 1ULL << (slot % RTE_ETH_RETA_GROUP_SIZE);
+        group->reta[slot % RTE_ETH_RETA_GROUP_SIZE] = (uint16_t)(queue % port->queue_count);
+    }
+    rte_eth_dev_rss_reta_update(port->id, groups, (uint16_t)size);
+}
+
 void port_close(struct port *port)
 {
+    rte_eth_dev_callback_unregister(port->id, RTE_ETH_EVENT_INTR_RESET, note_failure, port);
+    /* A kernel interface would stay in that mode. */
+    if (port->started && needs_multicast(port) && port->if_index)
+        rte_eth_promiscuous_disable(port->id);
     if (port->started)
         rte_eth_dev_stop(port->id);
     rte_eth_dev_close(port->id);
-    packet_ring_free(port->shared_transmit);
 }

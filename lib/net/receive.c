@@ -43,7 +43,7 @@ static bool drop(struct net *net, enum counter reason)
     return false;
 }
 
-static bool is_addressed_to_us(struct net *net, const struct flow_key *key)
+bool net_is_addressed_to_us(struct net *net, const struct flow_key *key)
 {
     return (net_is_own_address(net, &key->local) && ip_is_remote_unicast(&key->remote)) ||
            drop(net, COUNT_PACKET_NOT_FOR_US);
@@ -67,6 +67,14 @@ inline bool net_has_good_checksum(const struct segment *segment)
                           RTE_MBUF_F_RX_L4_CKSUM_GOOD) ||
            checksum_finish(checksum_tcp_pseudo_header(&segment->key, segment->length) +
                            checksum_sum(segment->header, segment->length)) == 0;
+}
+
+void net_renew_checksum(const struct segment *segment)
+{
+    segment->header->checksum = 0;
+    segment->header->checksum =
+        checksum_finish(checksum_tcp_pseudo_header(&segment->key, segment->length) +
+                        checksum_sum(segment->header, segment->length));
 }
 
 static ALWAYS_INLINE bool is_for_port(const struct net *net, const struct rte_mbuf *mbuf)
@@ -100,22 +108,14 @@ static void set_owner(const struct net *net, struct burst *burst, unsigned posit
     burst->has_strays |= owner != net->worker;
 }
 
-/* Adds a segment to the burst, unless its header is unsound. */
-static ALWAYS_INLINE bool add_segment(const struct flow_table *flows, struct burst *burst,
-                                      unsigned index, unsigned position, struct tcp_header *header,
-                                      uint32_t length, const struct rte_ipv4_hdr *ip)
+/* Adds a segment to the burst, all but its key and bucket, unless its header is unsound. */
+static ALWAYS_INLINE bool add_segment(struct burst *burst, unsigned index, unsigned position,
+                                      struct tcp_header *header, uint32_t length)
 {
     if (UNLIKELY(length < sizeof *header ||
                  tcp_header_length(header) - sizeof *header > length - sizeof *header))
         return false;
     struct segment *segment = &burst->segments[index];
-    uint32_t source = ip->src_addr;
-    uint32_t destination = ip->dst_addr;
-    uint32_t ports;
-    memcpy(&ports, header, sizeof ports);
-    burst->buckets[index] = flow_bucket_v4(flows, source, destination, ports);
-    rte_prefetch0(burst->buckets[index]);
-    flow_key_set_v4(&segment->key, source, destination, ports);
     segment->length = (uint16_t)length;
     segment->header = header;
     segment->mbuf = burst->mbufs[position];
@@ -124,40 +124,116 @@ static ALWAYS_INLINE bool add_segment(const struct flow_table *flows, struct bur
     return true;
 }
 
+static ALWAYS_INLINE void set_key_v4(const struct flow_table *flows, struct burst *burst,
+                                     unsigned index, const struct ipv4_packet *packet)
+{
+    uint32_t source = packet->ip.src_addr;
+    uint32_t destination = packet->ip.dst_addr;
+    uint32_t ports;
+    memcpy(&ports, packet->payload, sizeof ports);
+    burst->buckets[index] = flow_bucket_v4(flows, source, destination, ports);
+    rte_prefetch0(burst->buckets[index]);
+    flow_key_set_v4(&burst->segments[index].key, source, destination, ports);
+}
+
+/* virtio hands over a segment from the same machine with its sum unfinished, and says so. */
+static void finish_checksum(const struct segment *segment)
+{
+    if (!device_checked(segment->mbuf, RTE_MBUF_F_RX_L4_CKSUM_MASK, RTE_MBUF_F_RX_L4_CKSUM_NONE))
+        return;
+    net_renew_checksum(segment);
+    segment->mbuf->ol_flags &= ~RTE_MBUF_F_RX_L4_CKSUM_BAD;
+}
+
+static void parse_payload(struct net *net, struct burst *burst, unsigned position,
+                          const struct flow_key *addresses, uint8_t protocol, uint8_t *payload,
+                          uint32_t length)
+{
+    unsigned index = burst->segment_count;
+    struct segment *segment = &burst->segments[index];
+    if (protocol == (ip_is_v4(&addresses->local) ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
+        set_owner(net, burst, position,
+                  icmp_receive(net, burst->mbufs[position], burst->handed_over, addresses, payload,
+                               length));
+    } else if (protocol != IPPROTO_TCP) {
+        drop(net, COUNT_PACKET_UNSUPPORTED);
+    } else if (!add_segment(burst, index, position, (struct tcp_header *)payload, length)) {
+        drop(net, COUNT_PACKET_MALFORMED);
+    } else {
+        segment->key = *addresses;
+        segment->key.remote_port = segment->header->source_port;
+        segment->key.local_port = segment->header->destination_port;
+        burst->buckets[index] = flow_bucket(&net->flows, &segment->key);
+        rte_prefetch0(burst->buckets[index]);
+        finish_checksum(segment);
+        burst->segment_count++;
+    }
+}
+
 static void parse_ipv4(struct net *net, struct burst *burst, unsigned position)
 {
-    struct rte_mbuf *mbuf = burst->mbufs[position];
-    struct rte_ipv4_hdr *ip = &rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->ip;
-    uint8_t *payload = (uint8_t *)ip + rte_ipv4_hdr_len(ip);
-    uint32_t length = ntohs(ip->total_length) - (uint32_t)rte_ipv4_hdr_len(ip);
+    struct rte_ipv4_hdr *ip = &rte_pktmbuf_mtod(burst->mbufs[position], struct ipv4_packet *)->ip;
     struct flow_key addresses = {ip_from_v4(ip->src_addr), ip_from_v4(ip->dst_addr), 0, 0};
-    if (ip->next_proto_id == IPPROTO_TCP) {
-        if (add_segment(&net->flows, burst, burst->segment_count, position,
-                        (struct tcp_header *)payload, length, ip))
-            burst->segment_count++;
-        else
-            drop(net, COUNT_PACKET_MALFORMED);
-    } else if (ip->next_proto_id != IPPROTO_ICMP) {
-        drop(net, COUNT_PACKET_UNSUPPORTED);
-    } else if (is_addressed_to_us(net, &addresses)) {
-        set_owner(net, burst, position, icmp_receive(net, mbuf, &addresses, payload, length));
+    parse_payload(net, burst, position, &addresses, ip->next_proto_id,
+                  (uint8_t *)ip + rte_ipv4_hdr_len(ip),
+                  ntohs(ip->total_length) - (uint32_t)rte_ipv4_hdr_len(ip));
+}
+
+/* Of the extension headers it passes only that which comes before a multicast query. */
+static void parse_ipv6(struct net *net, struct burst *burst, unsigned position)
+{
+    const struct rte_mbuf *mbuf = burst->mbufs[position];
+    struct ipv6_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv6_packet *);
+    struct flow_key addresses;
+    if (mbuf->data_len < sizeof *packet || ntohl(packet->ip.vtc_flow) >> 28 != IPV6_VERSION ||
+        ntohs(packet->ip.payload_len) > mbuf->data_len - sizeof *packet ||
+        !ipv6_read_addresses(&packet->ip, &addresses)) {
+        drop(net, COUNT_PACKET_MALFORMED);
+        return;
     }
+    uint8_t protocol = packet->ip.proto;
+    uint32_t length = ntohs(packet->ip.payload_len);
+    uint32_t skipped = 0;
+    if (protocol == IPPROTO_HOPOPTS && length > 1 && packet->payload[0] == IPPROTO_ICMPV6) {
+        protocol = IPPROTO_ICMPV6;
+        skipped = MIN(length, 8U * (packet->payload[1] + 1U));
+    }
+    bool is_to_group =
+        protocol == IPPROTO_ICMPV6 && rte_is_multicast_ether_addr(&packet->ethernet.dst_addr);
+    if (!is_to_group && !is_for_port(net, mbuf))
+        drop(net, COUNT_PACKET_NOT_FOR_US);
+    else if (protocol == IPPROTO_FRAGMENT)
+        drop(net, COUNT_PACKET_FRAGMENT);
+    else
+        parse_payload(net, burst, position, &addresses, protocol, packet->payload + skipped,
+                      length - skipped);
 }
 
 static NOT_INLINE void parse_any(struct net *net, struct burst *burst, unsigned position)
 {
     struct rte_mbuf *mbuf = burst->mbufs[position];
-    const struct rte_ether_hdr *ethernet = rte_pktmbuf_mtod(mbuf, const struct rte_ether_hdr *);
-    /* A stripped tag leaves a frame of another VLAN looking like one of ours. */
-    bool is_tagged = (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED) && (mbuf->vlan_tci & 0xfff);
-    if (UNLIKELY(mbuf->data_len < sizeof *ethernet)) {
-        drop(net, COUNT_PACKET_MALFORMED);
-    } else if (LIKELY(ethernet->ether_type == htons(RTE_ETHER_TYPE_IPV4) && !is_tagged)) {
-        if (LIKELY(is_sound_ipv4(net, mbuf)))
+    /* Buffers hold the MTU, so only a frame beyond it is chained. */
+    if (mbuf->nb_segs > 1 || mbuf->data_len < RTE_ETHER_HDR_LEN) {
+        drop(net, mbuf->nb_segs > 1 ? COUNT_PACKET_TOO_LARGE : COUNT_PACKET_MALFORMED);
+        return;
+    }
+    /* An untagged port takes a tag that gives only a priority. */
+    if (vlan_is_tagged(mbuf) && !vlan_untag(net, mbuf)) {
+        drop(net, COUNT_PACKET_OTHER_VLAN);
+        return;
+    }
+    switch (ntohs(rte_pktmbuf_mtod(mbuf, const struct rte_ether_hdr *)->ether_type)) {
+    case RTE_ETHER_TYPE_IPV4:
+        if (is_sound_ipv4(net, mbuf))
             parse_ipv4(net, burst, position);
-    } else if (ethernet->ether_type == htons(RTE_ETHER_TYPE_ARP) && !is_tagged) {
+        break;
+    case RTE_ETHER_TYPE_IPV6:
+        parse_ipv6(net, burst, position);
+        break;
+    case RTE_ETHER_TYPE_ARP:
         arp_receive(net, mbuf, burst->handed_over);
-    } else {
+        break;
+    default:
         drop(net, COUNT_PACKET_UNSUPPORTED);
     }
 }
@@ -184,11 +260,12 @@ static ALWAYS_INLINE bool is_ordinary(const struct net *net, const struct rte_mb
     const uint8_t *bytes = (const uint8_t *)packet;
     uint64_t unlike = ((load_word(bytes + 12) ^ load_word(start)) & load_word(start_mask)) |
                       ((load_word(bytes + 20) ^ load_word(rest)) & load_word(rest_mask)) |
-                      (mbuf->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED);
+                      (mbuf->ol_flags & (RTE_MBUF_F_RX_VLAN_STRIPPED | RTE_MBUF_F_RX_L4_CKSUM_BAD));
     uint32_t words[sizeof packet->ip / 4];
     memcpy(words, &packet->ip, sizeof words);
     uint32_t length = ntohs(packet->ip.total_length);
-    return unlike == 0 && is_for_port(net, mbuf) && length >= sizeof packet->ip &&
+    return unlike == 0 && mbuf->nb_segs == 1 && is_for_port(net, mbuf) &&
+           length >= sizeof packet->ip + sizeof(struct tcp_header) &&
            length + sizeof packet->ethernet <= mbuf->data_len &&
            checksum_finish((uint64_t)words[0] + words[1] + words[2] + words[3] + words[4]) == 0;
 }
@@ -200,11 +277,9 @@ static void parse(struct net *net, struct burst *burst)
         const struct rte_mbuf *mbuf = burst->mbufs[i];
         struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
         if (LIKELY(is_ordinary(net, mbuf, packet) &&
-                   add_segment(&net->flows, burst, segments, i,
-                               (struct tcp_header *)packet->payload,
-                               ntohs(packet->ip.total_length) - (uint32_t)sizeof packet->ip,
-                               &packet->ip))) {
-            segments++;
+                   add_segment(burst, segments, i, (struct tcp_header *)packet->payload,
+                               ntohs(packet->ip.total_length) - (uint32_t)sizeof packet->ip))) {
+            set_key_v4(&net->flows, burst, segments++, packet);
             continue;
         }
         burst->segment_count = segments;
@@ -223,7 +298,7 @@ static void deliver(struct net *net, struct burst *burst, unsigned index)
     if (UNLIKELY(burst->table_changes != net->flows.changes))
         flow = flow_find_in(burst->buckets[index], &segment->key);
     if (UNLIKELY(!flow)) {
-        if (!is_addressed_to_us(net, &segment->key))
+        if (!net_is_addressed_to_us(net, &segment->key))
             return;
         set_owner(net, burst, position, host_flow_owner(net->host, &segment->key));
         if (burst->owners[position] != net->worker)
@@ -376,9 +451,12 @@ static unsigned receive_from_queue(struct net *net, uint16_t port, uint16_t queu
     burst.handed_over = false;
     for (unsigned i = 0; i < burst.count; i++)
         burst.mbufs[i]->port = port;
-    net->counters->of[COUNT_PACKETS_RECEIVED] += burst.count;
+    unsigned received = burst.count;
+    net->counters->of[COUNT_PACKETS_RECEIVED] += received;
+    if (net->ports[port].shared->device_has_vlans)
+        burst.count = vlan_sort(net, burst.mbufs, received);
     process(net, &burst);
-    return burst.count;
+    return received;
 }
 
 static unsigned receive_from_workers(struct net *net)
@@ -397,6 +475,8 @@ unsigned net_receive(struct net *net)
     const struct host *host = net->host;
     unsigned largest = receive_from_workers(net);
     for (uint16_t port = 0; port < host->port_count; port++) {
+        if (!host_is_first_on_device(host, port))
+            continue;
         for (unsigned queue = net->ports[port].first_queue; queue < host->ports[port].queue_count;
              queue += host->worker_count) {
             unsigned count = receive_from_queue(net, port, (uint16_t)queue);

@@ -68,9 +68,13 @@ enum {
     NET_ANY_PORT = UINT16_MAX,
 };
 
-/* Picks a port whose subnet holds `remote`, else one with a gateway; `preferred_port` wins ties. */
+/* Picks by link, then by the longest prefix that holds `remote`; `preferred_port` wins ties. */
 bool net_find_path(struct net *net, const struct ip_address *remote, uint16_t preferred_port,
                    struct net_path *path);
+
+/* The address of the path's port, in the family of `remote`. */
+const struct ip_address *net_source_address(const struct net *net, const struct net_path *path,
+                                            const struct ip_address *remote);
 
 /*
  * Completes a key whose remote half is set: the address of the path's port, and a source port

@@ -2,7 +2,7 @@
  * Sends received segments on under other addresses and ports, in place. The payload is never read:
  * checksums are adjusted (RFC 1624), so a damaged segment stays damaged. The owning worker only.
  *
- * Each `key` is the one that the receiver's own segments arrive under.
+ * Each `key` is the one that the receiver's own segments arrive under, in the segment's family.
  */
 #pragma once
 
@@ -15,7 +15,10 @@ enum {
 
 /* A segment's headers, kept without its packet. */
 struct saved_segment {
-    struct rte_ipv4_hdr ip;
+    union {
+        struct rte_ipv4_hdr v4;
+        struct rte_ipv6_hdr v6;
+    } ip;
     struct tcp_header tcp;
     uint8_t options[TCP_MAX_HEADER - sizeof(struct tcp_header)];
 };
@@ -59,15 +62,27 @@ static inline void translate_headers(struct rte_ipv4_hdr *ip, struct tcp_header 
     tcp->checksum = translate_checksum(tcp->checksum, change);
 }
 
+/* Each rewrites the headers, unless the packet is too large or too old to go on. */
+bool translate_ipv6(const struct segment *segment, const struct flow_key *key, uint16_t mtu);
+
+static ALWAYS_INLINE bool translate_ipv4(const struct segment *segment, const struct flow_key *key,
+                                         uint16_t too_large)
+{
+    struct rte_ipv4_hdr *ip = translate_ip_header(segment);
+    if (UNLIKELY(ip->time_to_live <= 1 || ntohs(ip->total_length) >= too_large))
+        return false;
+    translate_headers(ip, segment->header, key);
+    return true;
+}
+
 /* Takes the packet, unless it needs more care than this and must go to translate_by_path. */
 static ALWAYS_INLINE bool translate_at_once(struct net *net, struct neighbour *neighbour,
                                             const struct flow_key *key,
                                             const struct segment *segment)
 {
-    struct rte_ipv4_hdr *ip = translate_ip_header(segment);
-    if (UNLIKELY(ip->time_to_live <= 1 || ntohs(ip->total_length) > neighbour->mtu))
+    if (UNLIKELY(!translate_ipv4(segment, key, neighbour->too_large_for_ipv4)) &&
+        !(flow_is_v6(key) && translate_ipv6(segment, key, net->ports[neighbour->port].shared->mtu)))
         return false;
-    translate_headers(ip, segment->header, key);
     neighbour->was_used = true;
     net_send_to(net, neighbour->port, &neighbour->mac, segment->mbuf);
     return true;
@@ -88,6 +103,3 @@ void translate_send_saved(struct net *net, struct net_path *path, const struct f
 /* Passes an error on to the sender of the segment, quoting that as it was before translation. */
 void translate_error(struct net *net, struct net_path *path, const struct flow_key *key,
                      const struct segment_error *error);
-
-/* After a change to a segment whose checksum was found good. */
-void translate_renew_checksum(const struct segment *segment);

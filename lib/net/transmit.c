@@ -5,8 +5,10 @@
 
 enum {
     TIME_TO_LIVE = 64,
-    /* Covers all headers of a segment that has no option but timestamps. */
+    /* Covers all headers of a segment that has no option but timestamps, in either family. */
     DATA_HEADERS_ROOM = 96,
+    /* A device that takes nothing for this long has no partner, whatever it says of its link. */
+    STALL_MS = 1000,
 };
 
 static bool has_queue(const struct net_port *port)
@@ -22,15 +24,30 @@ void net_flush(struct net *net, struct net_port *port)
     for (unsigned taken = 1; taken > 0 && sent < port->unsent_count; sent += taken) {
         struct rte_mbuf **next = port->unsent + sent;
         uint16_t count = (uint16_t)MIN(port->unsent_count - sent, NET_BURST);
-        if (has_queue(port))
-            taken = rte_eth_tx_burst(shared->id, port->first_queue, next, count);
-        else
+        if (!has_queue(port)) {
             taken = rte_ring_enqueue_burst(shared->shared_transmit, (void **)next, count, NULL);
+            continue;
+        }
+        if (shared->vlan != 0)
+            vlan_tag(next, count, shared->vlan);
+        taken = rte_eth_tx_burst(shared->id, port->first_queue, next, count);
     }
     if (has_queue(port))
         net->counters->of[COUNT_PACKETS_SENT] += sent;
+    if (sent > 0)
+        port->moved_at = net->timers->now;
     port->unsent_count = (uint16_t)(port->unsent_count - sent);
     memmove(port->unsent, port->unsent + sent, port->unsent_count * sizeof(struct rte_mbuf *));
+}
+
+/* A NIC without a link stops taking packets. Kept, they would hold up the work for other ports. */
+static void give_up_if_stalled(struct net *net, struct net_port *port)
+{
+    if (!port->is_down && net->timers->now - port->moved_at < STALL_MS)
+        return;
+    net->counters->of[COUNT_PACKET_LINK_DOWN] += port->unsent_count;
+    rte_pktmbuf_free_bulk(port->unsent, port->unsent_count);
+    port->unsent_count = 0;
 }
 
 bool net_transmit(struct net *net)
@@ -48,7 +65,13 @@ bool net_transmit(struct net *net)
         uint16_t unsent = port->unsent_count;
         if (unsent > 0)
             net_flush(net, port);
+        else if (port->shared->driver.speaks_lacp && port->first_queue == 0)
+            rte_eth_tx_burst(port->shared->id, 0, port->unsent, 0); /* sends the bond's own */
         was_busy |= port->unsent_count < unsent;
+        if (unsent <= NET_TRANSMIT_BACKLOG / 2)
+            port->moved_at = net->timers->now;
+        if (UNLIKELY(port->unsent_count > 0))
+            give_up_if_stalled(net, port);
     }
     return was_busy;
 }
@@ -65,9 +88,25 @@ inline struct rte_mbuf *net_allocate(struct net *net, uint16_t port)
     return mbuf;
 }
 
-static ALWAYS_INLINE void write_ip_header(const struct net *net, const struct net_path *path,
-                                          const struct flow_key *addresses, uint8_t protocol,
-                                          struct rte_mbuf *mbuf, uint32_t length)
+struct rte_ipv6_hdr *net_wrap_in_ipv6(struct rte_mbuf *mbuf, const struct flow_key *addresses,
+                                      uint8_t protocol, uint32_t length)
+{
+    mbuf->data_off =
+        RTE_PKTMBUF_HEADROOM - (sizeof(struct ipv6_packet) - sizeof(struct ipv4_packet));
+    mbuf->pkt_len = mbuf->data_len = (uint16_t)(sizeof(struct ipv6_packet) + length);
+    struct ipv6_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv6_packet *);
+    packet->ethernet.ether_type = htons(RTE_ETHER_TYPE_IPV6);
+    packet->ip.vtc_flow = htonl(IPV6_VERSION << 28);
+    packet->ip.payload_len = htons((uint16_t)length);
+    packet->ip.proto = protocol;
+    packet->ip.hop_limits = TIME_TO_LIVE;
+    memcpy(&packet->ip.src_addr, &addresses->local, sizeof addresses->local);
+    memcpy(&packet->ip.dst_addr, &addresses->remote, sizeof addresses->remote);
+    return &packet->ip;
+}
+
+static ALWAYS_INLINE void wrap_in_ipv4(struct rte_mbuf *mbuf, const struct flow_key *addresses,
+                                       uint8_t protocol, uint32_t length)
 {
     struct ipv4_packet *packet = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
     uint16_t total_length = htons((uint16_t)(sizeof packet->ip + length));
@@ -77,10 +116,6 @@ static ALWAYS_INLINE void write_ip_header(const struct net *net, const struct ne
     uint16_t checksum = checksum_finish((uint64_t)source + destination + total_length +
                                         htons(RTE_IPV4_VHL_DEF << 8) + htons(RTE_IPV4_HDR_DF_FLAG) +
                                         htons((uint16_t)(TIME_TO_LIVE << 8 | protocol)));
-    if (net->ports[path->port].shared->offloads_ip_checksum) {
-        mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM;
-        checksum = 0;
-    }
     packet->ethernet.ether_type = htons(RTE_ETHER_TYPE_IPV4);
     packet->ip = (struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,
                                        .total_length = total_length,
@@ -90,9 +125,16 @@ static ALWAYS_INLINE void write_ip_header(const struct net *net, const struct ne
                                        .hdr_checksum = checksum,
                                        .src_addr = source,
                                        .dst_addr = destination};
-    mbuf->tx_offload =
-        rte_mbuf_tx_offload(sizeof packet->ethernet, sizeof packet->ip, 0, 0, 0, 0, 0);
     mbuf->pkt_len = mbuf->data_len = (uint16_t)(sizeof *packet + length);
+}
+
+static ALWAYS_INLINE void write_ip_header(const struct flow_key *addresses, uint8_t protocol,
+                                          struct rte_mbuf *mbuf, uint32_t length)
+{
+    if (UNLIKELY(flow_is_v6(addresses)))
+        net_wrap_in_ipv6(mbuf, addresses, protocol, length);
+    else
+        wrap_in_ipv4(mbuf, addresses, protocol, length);
 }
 
 static ALWAYS_INLINE void send_by_path(struct net *net, struct net_path *path,
@@ -110,54 +152,44 @@ static ALWAYS_INLINE void send_by_path(struct net *net, struct net_path *path,
 void net_send_ip(struct net *net, struct net_path *path, const struct flow_key *addresses,
                  uint8_t protocol, struct rte_mbuf *mbuf, uint32_t length)
 {
-    write_ip_header(net, path, addresses, protocol, mbuf, length);
+    write_ip_header(addresses, protocol, mbuf, length);
     send_by_path(net, path, &addresses->remote, mbuf);
-}
-
-static struct tcp_header *tcp_header_of(struct rte_mbuf *mbuf)
-{
-    return (struct tcp_header *)rte_pktmbuf_mtod(mbuf, struct ipv4_packet *)->payload;
 }
 
 struct tcp_header *net_begin_segment(struct net *net, const struct net_path *path)
 {
     net->begun = net_allocate(net, path->port);
-    return LIKELY(net->begun) ? tcp_header_of(net->begun) : NULL;
+    return LIKELY(net->begun) ? net_payload_of(net->begun) : NULL;
 }
 
 /* Completes the begun segment's headers, and returns their sum for finish_segment. */
-static ALWAYS_INLINE uint64_t address_segment(struct net *net, const struct net_path *path,
-                                              const struct flow_key *key, uint32_t length)
+static ALWAYS_INLINE uint64_t address_segment(struct net *net, const struct flow_key *key,
+                                              uint32_t length)
 {
     struct rte_mbuf *mbuf = net->begun;
-    struct tcp_header *header = tcp_header_of(mbuf);
-    uint64_t pseudo_header = checksum_tcp_pseudo_header(key, length);
+    struct tcp_header *header = net_payload_of(mbuf);
     header->source_port = key->local_port;
     header->destination_port = key->remote_port;
     header->checksum = 0;
-    write_ip_header(net, path, key, IPPROTO_TCP, mbuf, length);
-    if (!net->ports[path->port].shared->offloads_tcp_checksum)
-        return pseudo_header + checksum_header(header, tcp_header_length(header));
-    mbuf->ol_flags |= RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_TCP_CKSUM;
-    header->checksum = (uint16_t)~checksum_finish(pseudo_header);
-    return 0;
+    write_ip_header(key, IPPROTO_TCP, mbuf, length);
+    return checksum_tcp_pseudo_header(key, length) +
+           checksum_header(header, tcp_header_length(header));
 }
 
 static ALWAYS_INLINE void finish_segment(struct net *net, struct net_path *path,
                                          const struct flow_key *key, struct rte_mbuf *mbuf,
                                          uint64_t sum)
 {
-    if (!(mbuf->ol_flags & RTE_MBUF_F_TX_TCP_CKSUM))
-        tcp_header_of(mbuf)->checksum = checksum_finish(sum);
+    ((struct tcp_header *)net_payload_of(mbuf))->checksum = checksum_finish(sum);
     send_by_path(net, path, &key->remote, mbuf);
 }
 
 void net_send_segment(struct net *net, struct net_path *path, const struct flow_key *key,
                       uint32_t length)
 {
-    const struct tcp_header *header = tcp_header_of(net->begun);
+    const struct tcp_header *header = net_payload_of(net->begun);
     uint32_t skipped = tcp_header_length(header);
-    uint64_t sum = address_segment(net, path, key, length);
+    uint64_t sum = address_segment(net, key, length);
     if (length > skipped)
         sum += checksum_sum((const uint8_t *)header + skipped, length - skipped);
     finish_segment(net, path, key, net->begun, sum);
@@ -172,8 +204,7 @@ static ALWAYS_INLINE struct rte_mbuf *copy_headers(struct net *net, uint16_t por
     struct rte_mbuf *mbuf = net_allocate(net, port);
     if (UNLIKELY(!mbuf))
         return NULL;
-    mbuf->ol_flags = model->ol_flags;
-    mbuf->tx_offload = model->tx_offload;
+    mbuf->data_off = model->data_off;
     mbuf->pkt_len = mbuf->data_len = model->data_len;
     memcpy(rte_pktmbuf_mtod(mbuf, void *), rte_pktmbuf_mtod(model, void *), DATA_HEADERS_ROOM);
     return mbuf;
@@ -196,15 +227,15 @@ uint32_t net_send_queued(struct net *net, struct net_path *path, const struct fl
                          struct queued_segments segments)
 {
     struct rte_mbuf *model = net->begun;
-    const struct tcp_header *first = tcp_header_of(model);
+    const struct tcp_header *first = net_payload_of(model);
     uint32_t header_length = tcp_header_length(first);
     uint32_t sequence = ntohl(first->sequence);
     uint64_t common_sum =
-        address_segment(net, path, key, header_length + segments.length) + ~first->sequence;
+        address_segment(net, key, header_length + segments.length) + ~first->sequence;
     for (uint32_t sent = 1, done = 0;; sent++, done += segments.length) {
         struct rte_mbuf *copy = sent < segments.count ? copy_headers(net, path->port, model) : NULL;
         struct rte_mbuf *mbuf = copy ? copy : model;
-        struct tcp_header *header = tcp_header_of(mbuf);
+        struct tcp_header *header = net_payload_of(mbuf);
         header->sequence = htonl(sequence + done);
         uint64_t sum = copy_payload((uint8_t *)header + header_length, segments.queue,
                                     segments.offset + done, segments.length);

@@ -115,9 +115,10 @@ static void dial_hop(struct dial *dial, const struct config_listener *listener,
     bool is_at_hop =
         flow_state(dial->flow) == FLOW_DIALLING && record_of(dial)->way->hop_hash == hop->hash;
     const struct ip_address *address =
-        target_pick(dial->pass, target, is_at_hop ? &dialled->remote : NULL);
+        target_pick(dial->pass, target, ip_family(&listener->address.address),
+                    is_at_hop ? &dialled->remote : NULL);
     if (!address) {
-        hold(dial, "the next hop's name did not resolve");
+        hold(dial, "the next hop's name did not resolve in the listener's IP family");
     } else if (!is_at_hop || !ip_equal(address, &dialled->remote)) {
         dial_server(dial, listener, choice, hop, address);
     } else if (may_repeat) {

@@ -94,6 +94,7 @@ struct target {
     uint16_t port;
     bool is_named;
     bool is_configured;
+    bool serves[IP_FAMILIES]; /* by its listeners; addresses in another family do not count */
     unsigned address_count;
     struct ip_address addresses[RELAY_MAX_ADDRESSES];
     uint64_t failed_at[RELAY_MAX_ADDRESSES];
@@ -220,7 +221,7 @@ struct target *target_find(const struct passthrough *pass, uint64_t hop_hash);
 /* The address to dial, which is `current` if that has done as well as any. NULL if none is known.
  */
 const struct ip_address *target_pick(struct passthrough *pass, struct target *target,
-                                     const struct ip_address *current);
+                                     enum ip_family family, const struct ip_address *current);
 void target_note(struct passthrough *pass, const struct way *way, bool has_answered);
 bool target_has_address(const struct target *target, const struct ip_address *address);
 bool target_is_down(void *passthrough, const struct route_address *hop);

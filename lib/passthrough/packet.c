@@ -129,7 +129,7 @@ static bool take_unusual(struct passthrough *pass, struct side *from, const stru
     /* A SYN within a flow draws a challenge, and from a client that has restarted, a reset. */
     if (flags & TCP_SYN) {
         dial_clamp_mss(pass, flow, segment->header);
-        translate_renew_checksum(segment);
+        net_renew_checksum(segment);
     } else if (flags & TCP_RST) {
         follow_reset(pass, from, segment);
     } else if (flags & TCP_ACK && flow_state(flow) >= FLOW_OPEN) {

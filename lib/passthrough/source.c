@@ -74,7 +74,7 @@ bool source_take(struct passthrough *pass, const struct config_listener *listene
     const struct ip_address *addresses = listener->sources;
     size_t count = listener->source_count;
     if (count == 0) {
-        addresses = &pass->with.net->host->ports[path->port].address.address;
+        addresses = net_source_address(pass->with.net, path, &key->remote);
         count = 1;
     }
     /* The first address is filled first, so a large pool costs nothing until it is needed. */

@@ -40,6 +40,7 @@ struct target *target_of(struct passthrough *pass, const struct route_address *h
     target->is_named = ip_is_none(&hop->endpoint.address);
     target->addresses[0] = hop->endpoint.address;
     target->address_count = !target->is_named;
+    target->serves[ip_family(&hop->endpoint.address)] = !target->is_named;
     return target;
 }
 
@@ -73,14 +74,16 @@ static void ask_if_older(struct passthrough *pass, struct target *target, uint32
 }
 
 const struct ip_address *target_pick(struct passthrough *pass, struct target *target,
-                                     const struct ip_address *current)
+                                     enum ip_family family, const struct ip_address *current)
 {
+    target->serves[family] = true;
     ask_if_older(pass, target, FRESH_MS / 2);
     int best = current ? index_of(target, current) : -1;
     if (best < 0 && target->is_named && is_older(pass, target->answered_at, FRESH_MS))
         return NULL;
     for (int i = 0; i < (int)target->address_count; i++)
-        if (best < 0 || target->failed_at[i] < target->failed_at[best])
+        if (ip_family(&target->addresses[i]) == family &&
+            (best < 0 || target->failed_at[i] < target->failed_at[best]))
             best = i;
     return best < 0 ? NULL : &target->addresses[best];
 }
@@ -103,7 +106,8 @@ bool target_is_down(void *passthrough, const struct route_address *hop)
     if (!target || (target->is_named && target->answered_at == 0))
         return false;
     for (unsigned i = 0; i < target->address_count; i++)
-        if (is_older(pass, target->failed_at[i], DOWN_MS))
+        if (target->serves[ip_family(&target->addresses[i])] &&
+            is_older(pass, target->failed_at[i], DOWN_MS))
             return false;
     return true;
 }
@@ -152,11 +156,15 @@ void target_refresh_next(struct passthrough *pass)
     ask_if_older(pass, target_at(link), REFRESH_MS);
 }
 
-static void keep(struct passthrough *pass, const struct route_address *hop)
+/* `listener` may be NULL. */
+static void keep(struct passthrough *pass, const struct config_listener *listener,
+                 const struct route_address *hop)
 {
     struct target *target = hop ? target_of(pass, hop) : NULL;
     if (target)
         target->is_configured = true;
+    if (target && listener)
+        target->serves[ip_family(&listener->address.address)] = true;
 }
 
 static void keep_configured(struct passthrough *pass)
@@ -168,12 +176,12 @@ static void keep_configured(struct passthrough *pass)
                                    &(struct ip_address){{0}}, &choice))
             continue;
         for (const struct route *route = NULL; (route = route_choice_next(&choice, route));) {
-            keep(pass, route->address);
-            keep(pass, route->mirror_address);
+            keep(pass, &config->listeners[i], route->address);
+            keep(pass, &config->listeners[i], route->mirror_address);
         }
     }
     for (size_t i = 0; i < config->sql_server_count; i++)
-        keep(pass, config->sql_servers[i].address);
+        keep(pass, NULL, config->sql_servers[i].address);
 }
 
 void target_configure_all(struct passthrough *pass)

@@ -4,6 +4,7 @@
 
 enum {
     DEFAULT_MSS = 536,
+    DEFAULT_IPV6_MSS = 1220,
     /* Leaves room for data after the options, and bounds the work that a byte can cost. */
     SMALLEST_MSS = 64,
     /* RFC 6528's clock ticks every four microseconds. */
@@ -82,7 +83,8 @@ static void take_syn(struct tcp_conn *conn, uint32_t seq, const struct tcp_optio
     conn->has_scaling = options->has_scale;
     conn->snd_scale = options->has_scale ? options->scale : 0;
     conn->rcv_scale = options->has_scale ? TCP_WINDOW_SCALE : 0;
-    conn->peer_mss = options->mss ? MAX(options->mss, SMALLEST_MSS) : DEFAULT_MSS;
+    uint16_t default_mss = flow_is_v6(&conn->flow.key) ? DEFAULT_IPV6_MSS : DEFAULT_MSS;
+    conn->peer_mss = options->mss ? MAX(options->mss, SMALLEST_MSS) : default_mss;
     conn->state = TCP_STATE_SYN_RECEIVED;
     tcp_set_mss(conn, conn->path.max_segment);
 }

@@ -3,6 +3,7 @@
 #include <rte_ethdev.h>
 #include <rte_launch.h>
 #include <rte_malloc.h>
+#include <rte_timer.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -11,6 +12,7 @@
 enum {
     CALL_POLL_US = 20,
     QUICK_POLLS = 1000, /* after which a call is polled each millisecond */
+    LINK_POLL_MS = 100,
     /* What EAL and the drivers take for themselves, and what the heap loses to alignment. */
     DPDK_OVERHEAD_MB = 32,
 };
@@ -23,6 +25,8 @@ struct forwarder {
     struct forwarder_watcher watcher;
     struct counters own_counters;
     struct host host;
+    bool is_down[HOST_MAX_PORTS];
+    uint64_t links_due;
     struct handshaker handshaker;
     unsigned lcores[HOST_MAX_WORKERS];
     struct arena arenas[HOST_MAX_WORKERS];
@@ -117,8 +121,8 @@ struct forwarder *forwarder_create(const struct config *config, const unsigned *
     struct port_settings ports[CONFIG_MAX_PORTS];
     for (size_t i = 0; i < config->port_count; i++) {
         const struct config_port *port = &config->ports[i];
-        ports[i] = (struct port_settings){port->device, port->place, port->address, port->gateway,
-                                          (uint16_t)port->mtu};
+        ports[i] = (struct port_settings){port->device, port->place, port->ip, (uint16_t)port->mtu,
+                                          (uint16_t)port->vlan};
     }
     if (host_find(&forwarder->host, ports, (unsigned)config->port_count, worker_count, error) &&
         reserve_memory(forwarder, error) && host_start(&forwarder->host, ports, error) &&
@@ -345,15 +349,47 @@ bool forwarder_is_drained(struct forwarder *forwarder)
     return is_drained;
 }
 
+static void take_links(struct worker *worker, void *is_down)
+{
+    net_set_links(&worker->net, is_down);
+}
+
+const char *forwarder_watch_ports(struct forwarder *forwarder)
+{
+    const struct host *host = &forwarder->host;
+    if (forwarder_now_ms() < forwarder->links_due)
+        return NULL;
+    forwarder->links_due = forwarder_now_ms() + LINK_POLL_MS;
+    rte_timer_manage(); /* runs the watchdog of ENA's driver */
+
+    bool has_changed = false;
+    for (unsigned i = 0; i < host->port_count; i++) {
+        const char *device = forwarder->routing.config->ports[i].device;
+        bool was_down = forwarder->is_down[i];
+        if (atomic_load(&host->ports[i].has_failed))
+            return device;
+        if (!host_is_first_on_device(host, i)) {
+            forwarder->is_down[i] = forwarder->is_down[host->ports[i].first_on_device];
+        } else if ((forwarder->is_down[i] = !host_has_link(host, i)) != was_down) {
+            log_write(was_down ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING, "the link of %s is %s", device,
+                      was_down ? "up" : "down");
+            has_changed = true;
+        }
+    }
+    if (has_changed)
+        forwarder_call(forwarder, take_links, forwarder->is_down);
+    return NULL;
+}
+
 struct forwarder_port forwarder_port(const struct forwarder *forwarder, unsigned index)
 {
     const struct port *port = &forwarder->host.ports[index];
-    struct rte_eth_link link = {0};
     struct rte_eth_stats stats = {0};
     struct forwarder_port result = {
         .device = forwarder->routing.config->ports[index].device,
-        .address = port->address,
-        .link_up = rte_eth_link_get_nowait(port->id, &link) == 0 && link.link_status,
+        .vlan = port->vlan,
+        .addresses = interface_format(&port->ip),
+        .link_up = host_has_link(&forwarder->host, index),
         .queues = port->queue_count,
         .missed = rte_eth_stats_get(port->id, &stats) == 0 ? stats.imissed : 0,
     };

@@ -87,9 +87,16 @@ void forwarder_drain(struct forwarder *forwarder);
 /* Whether a drain has left nothing to do. The caller bounds the wait by `drain_seconds`. */
 bool forwarder_is_drained(struct forwarder *forwarder);
 
+/*
+ * Logs the links that have changed, and tells the workers. Call it every few ms. Returns the name
+ * of a device that has failed for good, or NULL.
+ */
+const char *forwarder_watch_ports(struct forwarder *forwarder);
+
 struct forwarder_port {
     const char *device;
-    struct ip_prefix address;
+    unsigned vlan;
+    struct interface_text addresses;
     uint8_t mac[6];
     bool link_up;
     unsigned queues;

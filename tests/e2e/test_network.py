@@ -6,7 +6,7 @@ import pytest
 
 from harness.frames import Message
 from harness.lab import Port, route
-from harness.traffic import assert_each_in_order, assert_same, send_together, series
+from harness.traffic import assert_carries, assert_same, series
 from harness.waiting import wait_until
 
 ETH_P_ARP = 0x0806
@@ -28,14 +28,6 @@ def far(lab):
 def behind_gateway(lab, service):
     return lab.shuntd(route("Orders", service.url), allow="198.51.100.0/24",
                       ports=[Port(lab.lan, gateway="192.0.2.1")])
-
-
-def assert_carries(lab, daemon, service, hosts, count=200, size=3000):
-    """Sends a conversation from each of `hosts` at once."""
-    batches = [series("Orders", count, size, n + 1) for n in range(len(hosts))]
-    send_together([lab.sender(daemon, host) for host in hosts], batches)
-    assert_each_in_order(service.wait(count * len(hosts)), batches)
-    daemon.expect(forwarded=count * len(hosts))
 
 
 def test_ping_is_answered_on_the_port_and_the_listener_only(lab):

@@ -139,7 +139,7 @@ static void begin_peer(struct peer *peer, enum host_id id)
                                         .mtu = (uint16_t)SIM_PICK(1500, 1500, 1280, 576),
                                         .queue_count = 1,
                                         .mac = {{2, 0, 0, 0, 0, (uint8_t)id}},
-                                        .address = {wire_address(WIRE_FIRST_HOST + id), 120},
+                                        .ip.subnets = {{wire_address(WIRE_FIRST_HOST + id), 120}},
                                         .packets = memory_peer_packets};
     struct net_settings net = {
         .host = &peer->host,

@@ -13,6 +13,7 @@ unit_tests = {
   'config': [config, examples, libxml2],
   'dialog_link': [dialog_rig],
   'dialogs': [dialog_rig],
+  'devices': [net, ring_driver],
   'import': [config],
   'route_examples': [config, examples],
   'route_large': [config],

@@ -46,7 +46,7 @@ int rig_set_up_group(void **state UNUSED)
         incoming[i] = rte_ring_create(i ? "in1" : "in0", RING_SIZE, SOCKET_ID_ANY, 0);
         outgoing[i] = rte_ring_create(i ? "out1" : "out0", RING_SIZE, SOCKET_ID_ANY, 0);
         rte_eth_from_rings(i ? "b" : "a", &incoming[i], 1, &outgoing[i], 1, rte_socket_id());
-        ip_prefix_parse(i ? "10.2.0.1/16" : "10.1.0.1/16", &ports[i].address);
+        ip_prefix_parse(i ? "10.2.0.1/16" : "10.1.0.1/16", &ports[i].ip.subnets[IP_V4]);
     }
     struct error error;
     return !(host_find(&host, ports, PORTS, 1, &error) && host_reserve(&host) &&
@@ -236,7 +236,7 @@ void rig_send(struct packet packet)
     struct ip_endpoint from = endpoint_of(packet.from.text);
     struct ip_endpoint to = endpoint_of(packet.to.text);
     struct flow_key key = {from.address, to.address, htons(from.port), htons(to.port)};
-    int port = ip_prefix_contains(&host.ports[1].address, &from.address);
+    int port = interface_subnet_holds(&host.ports[1].ip, &from.address);
     struct rte_mbuf *mbuf = rte_pktmbuf_alloc(host.ports[port].packets);
     struct ipv4_packet *frame = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
     frame->ethernet =

@@ -7,6 +7,8 @@
 #include "config/loader.h"
 #include "route_fixture.h"
 
+#define STATIC_ROUTE(attributes)                                                                   \
+    "<port device='p' address='192.0.2.10/24'><static_route " attributes "/></port>"
 #define PORT(rest) "<port device='p0' " rest "/>"
 #define GOOD_PORT PORT("address='192.0.2.10/24' gateway='192.0.2.1'")
 #define LISTEN(address) "<endpoint address='" address "' allow='10.0.0.1' encryption='disabled'/>"
@@ -42,12 +44,11 @@ static const struct refusal against_the_schema[] = {
     {PLAIN("drain_seconds='3601'"), "from 0 to 3600"},
     {"<endpoint address='192.0.2.10' encryption='disabled'/>", "needs a value for \"allow\""},
     {"<endpoint address='192.0.2.10' allow=' ' encryption='disabled'/>", "needs a value"},
-    {PORT("address='192.0.2.10/24' mtu='575'"), "from 576 to 9000"},
-    {PORT("address='192.0.2.10/24' mtu='9001'"), "from 576 to 9000"},
+    {PORT("address='192.0.2.10/24' mtu='575'"), "from 576 to 9216"},
+    {PORT("address='192.0.2.10/24' mtu='9217'"), "from 576 to 9216"},
+    {PORT("address='192.0.2.10/24' vlan='4095'"), "from 1 to 4094"},
     {PORT("address='192.0.2.10'"), "subnet's length"},
-    {PORT("address='2001:db8::1/64'"), "IPv6"},
     {"<port device='net_af_packet0,iface=x' address='192.0.2.10/24'/>", "--vdev"},
-    {LISTEN("[2001:db8::1]:4022"), "IPv6"},
     {LISTEN("host:4022"), "expected an IP address"},
     {MSDB("<route address='LOCAL'/>"), "needs a value for \"name\""},
     {ROUTE("address=''"), "needs a value for \"address\""},
@@ -62,6 +63,17 @@ static const struct refusal against_the_schema[] = {
 };
 
 static const struct refusal beyond_the_schema[] = {
+    {PORT("address='2001:db8::1/64' mtu='1279'"), "from 1280 to 9216"},
+    {PORT("address='fe80::1/64'"), "link-local"},
+    {PORT("address='2001:db8::1/0'"), "from 1 to 128"},
+    {PORT("address='2001:db8::1/64 2001:db8:1::1/64'"), "at most one IPv4 and one IPv6"},
+    {PORT("address='192.0.2.10/24' gateway='fe80::1'"), "not on the port's subnet"},
+    {PORT("address='2001:db8::1/64' gateway='fe80::1 2001:db8::2'"), "already has a gateway"},
+    {STATIC_ROUTE("to='10.0.0.0/33' gateway='192.0.2.1'"), "expected an IP address or a subnet"},
+    {STATIC_ROUTE("to='10.0.0.0/8' gateway='192.0.3.1'"), "not on the port's subnet"},
+    {STATIC_ROUTE("to='2001:db8::/32' gateway='192.0.2.1'"), "same IP family"},
+    {STATIC_ROUTE("to='10.0.0.0/8' gateway='192.0.2.10'"), "Shunt's own address"},
+    {PORT("address='192.0.2.10/24'") LISTEN("[2001:db8::1]:4022"), "no <port> has an IPv6 address"},
     {ROUTE("address='LOCAL' broker_instance='" GUID_A "'"), "broker_instance needs a service"},
     {ROUTE(S "address='TRANSPORT'"), "TRANSPORT route cannot have a service"},
     {ROUTE(S "address='tcp://a' mirror_address='TCP://A:4022/'"), "same as the address"},
@@ -239,7 +251,7 @@ static void settings_and_their_defaults_arrive(void **state UNUSED)
              &error);
     assert_int_equal(config->port_count, 1);
     assert_string_equal(config->ports[0].device, "p0");
-    assert_string_equal(ip_format(&config->ports[0].gateway).text, "192.0.2.1");
+    assert_string_equal(ip_format(&config->ports[0].ip.routes[0].via).text, "192.0.2.1");
     assert_int_equal(config->ports[0].mtu, 1500);
     assert_string_equal(strchr(config->ports[0].place, ':'), ":2");
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from .network import Host
+from .network import Host, bracketed
 from .waiting import PATIENCE, wait_until
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -41,7 +41,7 @@ class Daemon:
         self.host = host
         self.directory = directory
         self.endpoint = endpoint
-        self.url = f"tcp://{endpoint[0]}:{endpoint[1]}"
+        self.url = f"tcp://{bracketed(endpoint[0])}:{endpoint[1]}"
         self.eal = eal
         self.config = directory / "shunt.xml"
         self.control = directory / "control"

@@ -13,7 +13,7 @@ from xml.sax.saxutils import quoteattr
 
 from .daemon import Daemon, lcores
 from .frames import hello
-from .network import Host, Lan
+from .network import Host, Lan, bracketed
 from .peers import Sender, Service
 from .waiting import wait_until
 
@@ -45,6 +45,15 @@ class Port:
     lan: Lan
     number: int = 10
     gateway: Optional[str] = None
+    second_address: str = ""  # with its length
+    mtu: Optional[int] = None
+    vlan: Optional[int] = None
+    routes: Sequence[str] = ()
+
+    def element(self, device: str) -> str:
+        return element("port", *self.routes, device=device, gateway=self.gateway,
+                       address=f"{self.lan.prefix(self.number)} {self.second_address}".strip(),
+                       mtu=self.mtu, vlan=self.vlan)
 
 
 class Lab(ExitStack):
@@ -105,8 +114,7 @@ class Lab(ExitStack):
             device = f"net_{driver}{index}"
             pairs = f",qpairs={queues}" if queues > 1 else ""
             eal += ["--vdev", f"{device},iface={port.lan.plug(host)}{pairs}"]
-            port_elements.append(element("port", device=device, gateway=port.gateway,
-                                         address=port.lan.prefix(port.number)))
+            port_elements.append(port.element(device))
 
         listen = listen or ports[0].lan.address(ports[0].number)
         directory = self.directory / f"shuntd{len(self.daemons)}"
@@ -114,7 +122,8 @@ class Lab(ExitStack):
         daemon = Daemon(host, directory, (listen, 4022), eal)
         endpoint = {"allow": self.lan.subnet, "encryption": "disabled", **endpoint}
         if has_endpoint:
-            elements = [element("endpoint", address=f"{listen}:4022", **endpoint), *elements]
+            elements = [element("endpoint", address=f"{bracketed(listen)}:4022", **endpoint),
+                        *elements]
         daemon.config.write_text(element("shunt", *port_elements, *elements,
                                          database("msdb", *routes), *databases, version=1,
                                          probe_interval=probe_interval))

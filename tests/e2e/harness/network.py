@@ -10,9 +10,11 @@ import os
 import socket
 import subprocess
 from contextlib import contextmanager
-from ipaddress import IPv4Network
+from copy import copy
+from ipaddress import ip_network
+from itertools import count
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Optional
 
 from .waiting import PATIENCE
 
@@ -23,6 +25,11 @@ libc = ctypes.CDLL(None, use_errno=True)
 def check(status: int) -> None:
     if status != 0:
         raise OSError(ctypes.get_errno(), "network namespaces need root")
+
+
+def bracketed(address: str) -> str:
+    """As it stands before a port."""
+    return f"[{address}]" if ":" in address else address
 
 
 def current_namespace() -> int:
@@ -72,10 +79,12 @@ class Host:
             raise RuntimeError(f"{command}: {done.stderr}{done.stdout}")
         return done.stdout
 
-    def socket(self, family: int = socket.AF_INET, kind: int = socket.SOCK_STREAM,
+    def socket(self, family: Optional[int] = None, kind: int = socket.SOCK_STREAM,
                protocol: int = 0) -> socket.socket:
+        """By default in the family of the host's first address."""
+        usual = socket.AF_INET6 if self.addresses and ":" in self.address else socket.AF_INET
         with self.entered():
-            made = socket.socket(family, kind, protocol)
+            made = socket.socket(family or usual, kind, protocol)
         made.settimeout(PATIENCE)
         return made
 
@@ -102,13 +111,19 @@ class Lan:
     """One subnet on a bridge."""
 
     def __init__(self, subnet: str) -> None:
-        self.subnet = IPv4Network(subnet)
+        self.subnet = ip_network(subnet)
         self.switch = Host()
         self.switch.run("ip link add switch up type bridge mcast_snooping 0")
-        self.next_index = 100
+        self.indexes = count(101)
 
     def close(self) -> None:
         self.switch.close()
+
+    def overlay(self, subnet: str) -> "Lan":
+        """Another subnet on the same bridge."""
+        other = copy(self)
+        other.subnet = ip_network(subnet)
+        return other
 
     def address(self, number: int) -> str:
         return str(self.subnet[number])
@@ -120,9 +135,9 @@ class Lan:
         """Gives the host an interface here, with no address, and returns its name."""
         interface = f"eth{host.interface_count}"
         host.interface_count += 1
-        self.next_index += 1
+        index = next(self.indexes)
         # The kernel reports carrier up to a second late on a veth whose ends have equal indexes.
-        self.switch.run(f"ip link add port{self.next_index} index {self.next_index} up "
+        self.switch.run(f"ip link add port{index} index {index} up "
                         f"master switch type veth peer name {interface} "
                         f"netns /proc/{os.getpid()}/fd/{host.descriptor}")
         # A veth would otherwise hand over unfinished checksums and 64 KB packets.
@@ -133,6 +148,7 @@ class Lan:
     def join(self, host: Host, number: int) -> str:
         """Plugs the host in as the subnet's address of that number."""
         interface = self.plug(host)
-        host.run(f"ip address add {self.prefix(number)} dev {interface}")
+        at_once = "nodad" if self.subnet.version == 6 else ""
+        host.run(f"ip address add {self.prefix(number)} dev {interface} {at_once}")
         host.addresses.append(self.address(number))
         return interface

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Iterable, Optional
 
 from .frames import Message, hello, take_frames
-from .network import Host
+from .network import Host, bracketed
 from .waiting import wait_until
 
 
@@ -52,7 +52,7 @@ class Service:
 
     def __init__(self, host: Host, port: int, bytes_per_second: int = 0,
                  receive_buffer: int = 0, tls: Optional[ssl.SSLContext] = None) -> None:
-        self.url = f"tcp://{host.address}:{port}"
+        self.url = f"tcp://{bracketed(host.address)}:{port}"
         self.messages: list[Message] = []
         self.connections: list[socket.socket] = []
         self.reading = threading.Event()

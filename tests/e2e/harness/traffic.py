@@ -5,8 +5,11 @@ from random import Random
 from typing import Iterable, Sequence
 from uuid import UUID
 
+from .daemon import Daemon
 from .frames import Message
-from .peers import Sender
+from .lab import Lab
+from .network import Host
+from .peers import Sender, Service
 
 
 def series(service: str, count: int, size: int = 100, conversation: int = 1) -> list[Message]:
@@ -37,3 +40,12 @@ def assert_each_in_order(arrived: Iterable[Message], batches: Sequence[Sequence[
         conversations[message.conversation].append(message)
     for batch in batches:
         assert_same(conversations[batch[0].conversation], batch)
+
+
+def assert_carries(lab: Lab, daemon: Daemon, service: Service, hosts: Sequence[Host],
+                   count: int = 200, size: int = 3000) -> None:
+    """Sends a conversation from each of `hosts` at once."""
+    batches = [series("Orders", count, size, n + 1) for n in range(len(hosts))]
+    send_together([lab.sender(daemon, host) for host in hosts], batches)
+    assert_each_in_order(service.wait(count * len(hosts)), batches)
+    daemon.expect(forwarded=count * len(hosts))

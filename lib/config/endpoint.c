@@ -1,0 +1,70 @@
+/* Reads <endpoint>. */
+#include "config/loader.h"
+#include "route/address.h"
+
+const char *config_read_listener_address(const char *text, struct ip_endpoint *endpoint)
+{
+    struct route_parsed_address parsed;
+    const char *fault = route_address_read_host(text, strlen(text), ROUTE_DEFAULT_PORT, &parsed);
+    if (strchr(text, '/') || (!fault && ip_is_none(&parsed.address.endpoint.address)))
+        return "expected an IP address and a port, like 192.0.2.10:4022";
+    if (fault)
+        return fault;
+    *endpoint = parsed.address.endpoint;
+    return loader_host_fault(&endpoint->address);
+}
+
+static bool read_encryption(struct loader *loader, const struct xml_tag *tag, struct error *error)
+{
+    struct tls_files *files = &loader->config->endpoint.tls_files;
+    bool is_required = true;
+    if (!loader_switch(tag, "encryption", "required", "disabled", &is_required, error) ||
+        !loader_path(loader, tag, "certificate", &files->certificate, error) ||
+        !loader_path(loader, tag, "key", &files->key, error) ||
+        !loader_path(loader, tag, "ca", &files->ca, error))
+        return false;
+    if (is_required && !(files->certificate && files->key && files->ca))
+        return error_set(error,
+                         "encryption is required, so <endpoint> needs certificate, key and ca; "
+                         "to run in clear text, set encryption=\"disabled\"");
+    if (!is_required && (files->certificate || files->key || files->ca))
+        return error_set(error,
+                         "certificate, key and ca cannot stand beside encryption=\"disabled\"");
+    return true;
+}
+
+static bool read_limits(const struct xml_tag *tag, struct config_endpoint *endpoint,
+                        struct error *error)
+{
+    endpoint->message_forward_size_mb = 256;
+    endpoint->max_connections = 131072;
+    endpoint->max_hops = 4096;
+    return loader_number(tag, "message_forward_size", 1, 1 << 20,
+                         &endpoint->message_forward_size_mb, error) &&
+           loader_number(tag, "max_connections", 1, 1 << 24, &endpoint->max_connections, error) &&
+           loader_number(tag, "max_hops", 1, 1 << 20, &endpoint->max_hops, error) &&
+           loader_number(tag, "drain_seconds", 0, 3600, &endpoint->drain_seconds, error);
+}
+
+bool loader_read_endpoint(void *owner, const struct xml_tag *tag, struct error *error)
+{
+    struct loader *loader = owner;
+    struct config_endpoint *endpoint = &loader->config->endpoint;
+    struct route_policy *policy = &loader->policy;
+    if (loader->config->has_endpoint)
+        return error_set(error, "there can be only one <endpoint>; the first is at %s",
+                         endpoint->place);
+    loader->config->has_endpoint = true;
+
+    const char *fault = config_read_listener_address(xml_value(tag, "address"), &endpoint->address);
+    if (fault)
+        return loader_refuse(tag, "address", fault, error);
+    policy->own_endpoint = endpoint->address;
+    return loader_prefixes(loader, tag, "allow", &endpoint->allow, error) &&
+           loader_prefixes(loader, tag, "transport_allow", &policy->transport_allow, error) &&
+           loader_prefixes(loader, tag, "learned_allow", &endpoint->learned_allow, error) &&
+           loader_switch(tag, "message_forwarding", "enabled", "disabled", &policy->is_forwarding,
+                         error) &&
+           read_limits(tag, endpoint, error) && read_encryption(loader, tag, error) &&
+           loader_place(loader, tag, &endpoint->place, error);
+}
