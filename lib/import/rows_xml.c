@@ -317,7 +317,12 @@ bool rows_read_xml(struct import *import, struct source *source, struct error *e
     if (!reader.parser)
         return error_set(error, "out of memory");
     xmlCtxtUseOptions(reader.parser, XML_PARSE_NONET | XML_PARSE_NOENT);
+    /* A failure to decode bypasses the parser's own handler, for this thread's. */
+    xmlStructuredErrorFunc outer_handler = xmlStructuredError;
+    void *outer_context = xmlStructuredErrorContext;
+    xmlSetStructuredErrorFunc(&reader, handler.serror);
     parse(&reader);
+    xmlSetStructuredErrorFunc(outer_context, outer_handler);
 
     xmlFreeParserCtxt(reader.parser);
     for (enum column column = 0; column < COLUMN_OTHER; column++)

@@ -85,7 +85,7 @@ static bool decode_utf16(struct buffer *text, struct error *error)
     iconv_t converter = iconv_open("UTF-8", "UTF-16");
     if ((intptr_t)converter == -1)
         return error_set(error, "cannot decode UTF-16: %s", strerror(errno));
-    bool is_done = reserve(&utf8, text->length / 2 * 3) || error_set(error, "out of memory");
+    bool is_done = reserve(&utf8, text->length / 2 * 3);
     if (is_done) {
         char *in = text->bytes;
         char *out = utf8.bytes;
@@ -96,6 +96,8 @@ static bool decode_utf16(struct buffer *text, struct error *error)
         utf8.length = (size_t)(out - utf8.bytes);
         free(text->bytes);
         *text = utf8;
+    } else {
+        error_set(error, "out of memory");
     }
     iconv_close(converter);
     return is_done;

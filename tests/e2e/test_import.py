@@ -135,8 +135,9 @@ def test_origin_replaces_local_and_loopback(write):
 
 
 def test_several_servers_need_a_choice(write):
-    path = write("r.sql", ":connect east -U sa -P hunter2\nCREATE ROUTE e WITH ADDRESS='LOCAL'\nGO\n"
-                          ":CONNECT West\nUSE W\nCREATE ROUTE w WITH ADDRESS='LOCAL'\nGO\n")
+    path = write("r.sql",
+                 ":connect east -U sa -P hunter2\nCREATE ROUTE e WITH ADDRESS='LOCAL'\nGO\n"
+                 ":CONNECT West\nUSE W\nCREATE ROUTE w WITH ADDRESS='LOCAL'\nGO\n")
     message = refusal("import", path)
     assert "r.sql:4: " in message and "--connect" in message and "hunter2" not in message
     assert list(addresses(imported(path, "--connect", "west"))) == ["W.AutoCreatedLocal", "W.w"]
@@ -243,7 +244,8 @@ def test_a_server_is_read(tmp_path, write):
         included = write("i.xml", config('<include file="all.xml"/>'))
         explained = shunt("explain", "--config", included, "--service", "Web", "--json")
         assert json.loads(explained.stdout)["outcome"] == "deliver"
-        assert "2 routes" in shunt("check", "--config", write("s.xml", config(result.stdout))).stdout
+        pasted = write("s.xml", config(result.stdout))
+        assert "2 routes" in shunt("check", "--config", pasted).stdout
 
         server.denied = "Sh]öp"
         assert "lacks VIEW DEFINITION" in refusal("import", *login)

@@ -8,6 +8,7 @@ void fuzz_restart_random(void)
     state = 0;
 }
 
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 void arc4random_buf(void *buffer, size_t size)
 {
     for (uint8_t *byte = buffer; size > 0; size--) {

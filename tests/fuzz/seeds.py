@@ -17,18 +17,20 @@ GUID = bytes([0xaa]) * 16
 
 def scripts() -> Iterable[bytes]:
     yield from (path.read_bytes() for path in sorted(ROUTE_FILES.glob("*.sql")))
-    make = b"CREATE ROUTE [a]]] WITH SERVICE_NAME = N'it''s', LIFETIME = 9, ADDRESS = 'tcp://$(Host)'"
+    make = b"CREATE ROUTE [a]]] WITH SERVICE_NAME=N'it''s', LIFETIME=9, ADDRESS='tcp://$(Host)'"
     yield b":connect a -U u\nBEGIN TRY BEGIN TRAN %s COMMIT END TRY BEGIN CATCH END CATCH" % make
-    yield b"IF 'a' = 'b' OR NOT (@@ERROR <> 0) %s ELSE SET NOEXEC ON\nGO 2\nDROP DATABASE msdb" % make
+    yield b"IF 'a'='b' OR NOT (@@ERROR<>0) %s ELSE SET NOEXEC ON\nGO 2\nDROP DATABASE msdb" % make
     yield (b"%s IF EXISTS (SELECT TOP (1) * FROM msdb.sys.routes r WITH (NOLOCK) WHERE r.address "
-           b"LIKE 'x' AND broker_instance IS NULL) RETURN /* a /* b */ */ GRANT ALL TO u" % make)
+           b"LIKE '%%x_' AND name IN ('a') OR "
+           b" broker_instance IS NULL) RETURN /* a /* b */ */ GRANT ALL TO u" % make)
 
 
 def exports() -> Iterable[bytes]:
     yield from (path.read_bytes() for path in sorted(ROUTE_FILES.iterdir())
                 if path.suffix in (".csv", ".txt", ".xml"))
     yield b"<row><name>r</name><lifetime>May 6 2031 8:30PM</lifetime><address>LOCAL</address></row>"
-    yield b"<database name='d'><service name='s'/><route name='r' address='tcp://[::1]'/></database>"
+    yield b"<database name='d'><service name='s'/><route name='r' address='LOCAL'/></database>"
+    yield b"<?xml version='1.0' encoding='windows-1252'?><r name='\xe4' address='tcp://[::1]'/>"
     yield b"name remote_service_name address\n---- ------------------- -------\nr s LOCAL\n(1 row)"
 
 
@@ -58,6 +60,7 @@ def frames() -> Iterable[bytes]:
 # packets.c explains the steps. Conversations from 6 on are those that Shunt begins.
 FIN, SYN, RST, ACK = 1, 2, 4, 16
 STAMPS = b"\1\1\x08\x0a" + struct.pack(">II", 1, 0)
+SACK = b"\1\1\5\x0a" + struct.pack("<ii", -50, 0)
 OFFERS = b"\2\4\5\xb4\1\3\3\7\1\1\4\2"
 
 
@@ -94,14 +97,15 @@ def packets() -> Iterable[bytes]:
         last = message(b"tcp://10.1.0.32/T", sender=GUID) + message(b"A") + role(6, b"A")
         yield (start + segment(talk, ACK, last[40:], options, ahead=40)
                + segment(talk, ACK, last[:40], options) + segment(6, FIN | ACK) + wait(12))
-        yield (start + segment(6, ACK, options=b"\1\1\5\x0a" + struct.pack("<ii", -50, 0), behind=99)
-               + icmp_error(6, 3, 4) + wait(10) + segment(6, ACK, window=0) + segment(talk, RST))
+        yield (start + segment(6, ACK, options=SACK, behind=99) + icmp_error(6, 3, 4) + wait(10)
+               + segment(6, ACK, window=0) + segment(talk, RST))
     through = (segment(1, SYN, options=OFFERS) + segment(6, SYN | ACK, options=OFFERS)
                + segment(1, ACK, b"data") + icmp_error(6, 3, 4) + icmp_error(1, 11, 0))
     yield through + segment(6, FIN | ACK) + segment(1, FIN | ACK) + segment(6, ACK) + wait(15)
     yield through + segment(1, RST) + segment(4, SYN) + wait(15) + wait(15)
     yield b"".join(segment(talk, flags) for flags in (SYN, ACK) for talk in (0, 2, 3, 5))
-    yield raw(0x806, struct.pack(">HHBBH6s4B6x4B", 1, 0x800, 6, 4, 1, b"\2", 10, 1, 0, 20, 10, 1, 0, 1))
+    yield raw(0x806, struct.pack(">HHBBH6s4B6x4B", 1, 0x800, 6, 4, 1, b"\2",
+                                 10, 1, 0, 20, 10, 1, 0, 1))
     yield ip(1, 1, b"\x08" + bytes(15)) + ip(2, 6, struct.pack(">HH8xBB6x", 9, 4022, 0x50, SYN))
 
 

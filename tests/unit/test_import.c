@@ -176,6 +176,7 @@ static const struct example exports[] = {
     {"<row name='r' address='tcp://x'/>\n<row name='s' addr", "2: not well-formed"},
     {"\n<!DOCTYPE r [<!ENTITY a 'secret'>]><r name='&a;'/>", "2: DOCTYPE"},
     {"<html><p>hello</p></html>", "1: no row"},
+    {"<?xml version='1.0' encoding='windows-1252'?><r name='\x81'/>", "1: conversion failed"},
     {"#TYPE Row\n" HEADER "r,L?ger,,tcp://x", "3: -Encoding UTF8"},
     {"name remote_service_name  address\n---- -------------------  -------\n"
      "r    //example.com/a/l... LOCAL\n",

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/compiler.h"
+#include "base/error.h"
 #include "base/text.h"
 #include "base/timestamp.h"
 #include "unit.h"
@@ -63,11 +64,20 @@ static void times_are_utc_unless_they_say_otherwise(void **state UNUSED)
         assert_false(timestamp_parse(refused[i], &seconds));
 }
 
+static void a_long_error_ends_between_characters(void **state UNUSED)
+{
+    struct error error;
+    int room = sizeof error.text - 1;
+    error_set(&error, "%*sä", room - 1, "");
+    assert_int_equal(strlen(error.text), room - 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_visible_characters_pass),
         cmocka_unit_test(long_text_is_cut_and_says_so),
+        cmocka_unit_test(a_long_error_ends_between_characters),
         cmocka_unit_test(numbers_are_digits_only),
         cmocka_unit_test(times_are_utc_unless_they_say_otherwise),
     };
