@@ -89,10 +89,10 @@ static bool read_addresses(struct settings *settings, const struct shunt_options
 static bool read_names(struct settings *settings, const struct shunt_options *options,
                        struct error *error)
 {
-    while (options->services && options->services[settings->service_count])
-        settings->service_count++;
-    if (settings->service_count == 0)
+    if (!options->services || !options->services[0])
         return error_set(error, "an endpoint needs a service");
+    while (options->services[settings->service_count])
+        settings->service_count++;
     if (!(settings->services = calloc(settings->service_count + 1, sizeof *settings->services)))
         return error_set(error, "out of memory");
     for (size_t i = 0; i < settings->service_count; i++) {

@@ -191,7 +191,8 @@ static void run_seed(uint32_t seed, enum mishap mishap)
             continue;
         end->dialog = rig_begin(run.rig, false, mishap >= RESTARTS ? 20000 : 0);
         shunt_set_context(end->dialog, end);
-        strcpy(run.conversations[i / 2], shunt_describe(end->dialog).conversation);
+        memcpy(run.conversations[i / 2], shunt_describe(end->dialog).conversation,
+               sizeof *run.conversations);
     }
     while (take_turn(&run))
         assert_true(run.rig->now < SHUNT_DEFAULT_LIFETIME_MS);
