@@ -9,6 +9,7 @@
 
 #define DEVICES "/sys/bus/pci/devices"
 #define HEX "+([[:xdigit:]])"
+#define PCI_ADDRESS "?(" HEX ":)" HEX ":" HEX "." HEX
 
 static bool matches(const char *pattern, const char *text)
 {
@@ -91,8 +92,9 @@ static void check_group(struct doctor *doctor, const char *pci, const char *grou
         is_free = false;
         doctor_find(doctor, "iommu", VERDICT_FAILED, "%s shares group %s with %s, which %s holds",
                     pci, group, other, driver.text);
-        doctor_fix(doctor, "# move the NIC to another slot, or give up the other device too:");
-        fix_binding(doctor, other);
+        doctor_fix(doctor, "# move the NIC to another slot, or give up the other device too");
+        if (matches(PCI_ADDRESS, other))
+            fix_binding(doctor, other);
     }
     if (is_free)
         doctor_find(doctor, "iommu", VERDICT_OK, "%s is in group %s, which VFIO can take", pci,
@@ -147,7 +149,7 @@ static void check_node(struct doctor *doctor, const char *pci)
 /* DPDK takes a PCI address without its domain, and in either case. */
 static bool read_pci_address(const char *device, char *pci, size_t size)
 {
-    if (!matches("?(" HEX ":)" HEX ":" HEX "." HEX, device))
+    if (!matches(PCI_ADDRESS, device))
         return false;
     unsigned long parts[4] = {0};
     char *rest = NULL;

@@ -82,6 +82,7 @@ def test_the_installed_daemon_forwards_with_only_the_units_privileges(lab, prefi
 def test_installed_examples_load_and_libshunt_links(prefix, tmp_path):
     examples = list(prefix.glob("share/shunt/example-*.xml"))
     assert len(examples) == 7 and (prefix / "share/shunt/shunt.xsd").exists()
+    assert len(list(prefix.glob("share/shunt/monitoring/*"))) > 0
     for example in examples:
         output(prefix / "bin/shunt", "check", "--config", example, cwd="/")
 
