@@ -68,5 +68,4 @@ def dialogs(effort: Effort) -> Iterator[Row]:
                          for _ in range(min(effort.repeats, 3))]
                 seconds = [statistics.median(each) for each in zip(*turns)]
                 rates = [count / seconds[0], *(count * size / 1e6 / each for each in seconds)]
-                cells = [f"{rate:,.{int(rate < 10)}f} |" for rate in rates]
                 yield f"`{way}`, {size:,} B", dict(zip(COLUMNS, rates))

@@ -30,8 +30,8 @@ def reports(rig: str, case: str, load: str, effort: Effort) -> list[dict[str, An
 @measurement("latency")
 def latency(effort: Effort) -> Iterator[Row]:
     """p50, p99 and p99.9 at a steady rate, beside the peers"""
-    for case, rate, peers in (("single", 50000, PEERS), ("single", 2000, PEERS),
-                              ("passthrough", 50000, ("nftables",))):
+    for case, rate, peers in (("single", 20000, PEERS), ("single", 2000, PEERS),
+                              ("passthrough", 20000, ("nftables",))):
         # By default 10,000 messages or more, so that p99.9 stands on ten.
         enough = Effort(min(effort.repeats, 3), effort.seconds * max(1, 20000 / rate))
         for rig in "shunt_memif", "shunt_af_xdp", *peers:
