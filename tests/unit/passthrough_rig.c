@@ -129,6 +129,8 @@ void rig_start(const char *inside)
     passthrough_init(&rig.pass, &arena,
                      &(struct passthrough_settings){&net, limits->max_flows, limits->max_hops,
                                                     principal, ask, can_post, NULL});
+    static _Atomic uint64_t route_counts[1024]; /* more than any test has routes */
+    rig.pass.route_counts = route_counts;
     passthrough_set_date(&rig.pass, time(NULL));
     passthrough_configure(&rig.pass, rig.config);
 }
