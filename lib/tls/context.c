@@ -103,9 +103,14 @@ SSL *tls_connection_create(SSL_CTX *context, const char *host)
     /* A common name stands for a database, never for a host. */
     SSL_set_hostflags(connection,
                       X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+    /* DNS takes a final dot. Certificates have none, and RFC 6066 forbids it in the server name. */
+    char name[TLSEXT_MAXLEN_host_name + 1];
+    int length = snprintf(name, sizeof name, "%.255s", host);
+    if (length > 1 && name[length - 1] == '.')
+        name[length - 1] = '\0';
     if (ip_parse(host, &(struct ip_address){{0}})
             ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(connection), host)
-            : SSL_set1_host(connection, host) && SSL_set_tlsext_host_name(connection, host))
+            : SSL_set1_host(connection, name) && SSL_set_tlsext_host_name(connection, name))
         return connection;
     SSL_free(connection);
     return NULL;

@@ -157,6 +157,7 @@ def test_bad_hops_get_nothing_and_nothing_is_lost(lab, ca, stranger, hub, client
 def test_a_hop_needs_its_host_name_and_gets_no_plain_text(lab, ca, hub, client):
     address = lab.server.address
     hops = {"right": lab.service(tls=ca.issue("x", "right").context(server=True)),
+            "dotted.": lab.service(tls=ca.issue("z", "dotted").context(server=True)),
             "wrong": lab.service(tls=ca.issue("y", "right").context(server=True)),
             "common": lab.service(tls=ca.issue("common", address).context(server=True))}
     with lab.server.socket() as plain:
@@ -172,8 +173,9 @@ def test_a_hop_needs_its_host_name_and_gets_no_plain_text(lab, ca, hub, client):
                 assert dialled.recv(65536).startswith(b"\x16\x03")
                 dialled.sendall(hello())
     wait_until(lambda: daemon.log.count("hostname mismatch") >= 2, "both wrong names in the log")
-    daemon.expect(forwarded=1, waiting=3)
+    daemon.expect(forwarded=2, waiting=3)
     hops["right"].wait(1)
+    hops["dotted."].wait(1)
 
 
 def test_speaking_as_a_database_takes_its_certificate(lab, ca, hub, client, service):
