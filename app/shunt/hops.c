@@ -27,8 +27,8 @@ static const struct table_column mirror_columns[] = {
 };
 
 /* Worst first. Where workers differ, the worst stands for the hop. */
-static const char *const states[] = {"down",       "loop", "stalled", "slow",
-                                     "connecting", "up",   "idle",    NULL};
+static const char *const states[] = {"down",       "loop", "wrong_protocol", "stalled", "slow",
+                                     "connecting", "up",   "idle",           NULL};
 
 static size_t rank(const json_t *row)
 {

@@ -15,7 +15,8 @@ enum {
 static void ask_for_delayed(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, unasked_timer);
-    dispatch_again(relay, &relay->delayed);
+    reroute_mark(relay, &relay->delayed);
+    reroute_some(relay);
 }
 
 void ask_table_init(struct relay *relay, struct arena *arena)
@@ -57,13 +58,18 @@ static void send_request(struct ask *ask)
     timer_set(relay->with.timers, &ask->hold.timer, ask->repeat_at);
 }
 
+static void begin_first_request(struct ask *ask)
+{
+    ask->is_first = true;
+    ask->has_brought_route = false;
+    ask->began_at = ask->repeat_at = relay_now(ask->hold.relay);
+}
+
 static void end_first_request(struct ask *ask)
 {
     struct relay *relay = ask->hold.relay;
     ask->is_first = false;
-    relay->asks.in_use = &ask->hold;
-    dispatch_again(relay, &ask->hold.backlog);
-    relay->asks.in_use = NULL;
+    reroute_mark(relay, &ask->hold.backlog);
 }
 
 static void repeat(struct timer *timer)
@@ -75,13 +81,14 @@ static void repeat(struct timer *timer)
         send_request(ask);
     if (ask->is_first)
         timer_set_by(ask->hold.relay->with.timers, timer, ask->began_at + FIRST_REQUEST_LIMIT_MS);
+    reroute_some(ask->hold.relay); /* last, since it may evict `ask` */
 }
 
 static void evict_a_settled_ask(struct hold_table *asks)
 {
     for (int look = 0; look < EVICTION_LOOKS; look++) {
         struct ask *ask = CONTAINER_OF(key_table_rotate(&asks->by_key), struct ask, hold.entry);
-        if (!ask->is_first && ask->hold.backlog.bytes == 0 && &ask->hold != asks->in_use) {
+        if (!ask->is_first && ask->hold.backlog.bytes == 0) {
             hold_free(asks, &ask->hold);
             return;
         }
@@ -96,8 +103,7 @@ static struct ask *add(struct relay *relay, uint16_t table, const char *service,
     if (!ask)
         return NULL;
     ask->table = table;
-    ask->is_first = true;
-    ask->began_at = ask->repeat_at = relay_now(relay);
+    begin_first_request(ask);
     ask->service_length = length;
     memcpy(ask->service, service, length);
     return ask;
@@ -118,6 +124,9 @@ bool ask_holds(struct relay *relay, const struct message *message,
                      relay_now(relay) + FIRST_REQUEST_LIMIT_MS);
         return false;
     }
+    /* That route has gone, so messages wait for the next answer as they did for the last. */
+    if (ask->has_brought_route && ask->hold.backlog.bytes == 0)
+        begin_first_request(ask);
     if (relay_now(relay) >= ask->repeat_at)
         send_request(ask);
     *place = &ask->hold.backlog;
@@ -130,9 +139,10 @@ void relay_request_ended(struct relay *relay, const struct route_database *table
     uint16_t origin =
         table->id == ROUTE_MSDB_ID ? ORIGIN_OUTSIDE : origins_enter(&relay->origins, table);
     struct ask *ask = find(relay, origin, service, service_length);
-    if (ask && ask->is_first)
+    if (!ask)
+        return;
+    ask->has_brought_route |= has_brought_route;
+    if (ask->is_first)
         end_first_request(ask);
-    /* Once that route has gone, messages wait for the next answer as they did for this one. */
-    if (ask && has_brought_route && ask->hold.backlog.bytes == 0)
-        hold_free(&relay->asks, &ask->hold);
+    reroute_some(relay);
 }

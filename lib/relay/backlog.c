@@ -63,6 +63,8 @@ static void shrink(struct backlog *backlog, uint64_t bytes)
     if (backlog->bytes > 0)
         return;
     list_remove(&backlog->link);
+    list_remove(&backlog->stale);
+    backlog->swept_services = backlog->unswept_services = (struct service_set){{0}};
     store->backlog_count--;
     if (store->greediest == backlog)
         store->greediest = NULL;
@@ -92,15 +94,34 @@ bool backlog_has_chunks_for(const struct backlog *backlog, const struct message 
     return has_chunks_for(backlog->store, message, CHUNKS_FOR_LEAVING);
 }
 
-bool backlog_push(struct backlog *backlog, const struct message *message)
+static void append(struct backlog *backlog, struct message_queue *queue,
+                   const struct message *message)
 {
-    struct store *store = backlog->store;
+    message_queue_push(queue, &backlog->store->chunks, message);
+    service_set_add(queue == &backlog->swept ? &backlog->swept_services
+                                             : &backlog->unswept_services,
+                    service_set_bit(message->frame));
+}
+
+static bool push(struct backlog *backlog, struct message_queue *queue,
+                 const struct message *message)
+{
     if (!backlog_has_chunks_for(backlog, message))
         return false;
-    message_queue_push(&backlog->unswept, &store->chunks, message);
+    append(backlog, queue, message);
     grow(backlog, message->note.length);
-    watch_expiry(backlog, expiry_of(message, store->timers->now));
+    watch_expiry(backlog, expiry_of(message, backlog->store->timers->now));
     return true;
+}
+
+bool backlog_push(struct backlog *backlog, const struct message *message)
+{
+    return push(backlog, &backlog->unswept, message);
+}
+
+bool backlog_push_moved(struct backlog *backlog, const struct message *message)
+{
+    return push(backlog, backlog_is_stale(backlog) ? &backlog->swept : &backlog->unswept, message);
 }
 
 static struct backlog *find_above_share(struct store *store, uint64_t share)
@@ -156,18 +177,27 @@ void backlog_pop(struct backlog *backlog)
     shrink(backlog, message_queue_pop(front_of(backlog), &backlog->store->chunks));
 }
 
+void backlog_pop_unswept(struct backlog *backlog)
+{
+    shrink(backlog, message_queue_pop(&backlog->unswept, &backlog->store->chunks));
+}
+
 struct message_note backlog_first_note(const struct backlog *backlog)
 {
     return message_notes_first(message_queue_is_empty(&backlog->swept) ? &backlog->unswept.notes
                                                                        : &backlog->swept.notes);
 }
 
-/* Leaves everything in `unswept`, after `front`. */
-static void join(struct backlog *backlog, struct message_queue front)
+void backlog_restart_sweep(struct backlog *backlog)
 {
-    message_queue_splice(&front, &backlog->swept);
-    message_queue_splice(&front, &backlog->unswept);
-    backlog->unswept = front;
+    if (message_queue_is_empty(&backlog->unswept))
+        backlog->unswept_services = (struct service_set){{0}};
+    service_set_add_all(&backlog->unswept_services, &backlog->swept_services);
+    message_queue_splice(&backlog->swept, &backlog->unswept);
+    backlog->unswept = backlog->swept;
+    backlog->swept = (struct message_queue){0};
+    backlog->swept_services = (struct service_set){{0}};
+    backlog->stale_bytes = backlog->bytes;
     backlog->is_sweeping = false;
 }
 
@@ -176,19 +206,13 @@ void backlog_put_back(struct backlog *backlog, struct message_queue *messages)
     if (message_queue_is_empty(messages))
         return;
     grow(backlog, messages->frames.length);
-    join(backlog, *messages);
+    message_queue_splice(messages, &backlog->swept);
+    backlog->swept = *messages;
     *messages = (struct message_queue){0};
+    /* They may be for any service, until the sweep that follows has seen them. */
+    memset(&backlog->swept_services, 0xff, sizeof backlog->swept_services);
+    backlog_restart_sweep(backlog);
     watch_expiry(backlog, backlog->store->timers->now);
-}
-
-struct message_queue backlog_take_all(struct backlog *backlog)
-{
-    join(backlog, (struct message_queue){0});
-    struct message_queue all = backlog->unswept;
-    backlog->unswept = (struct message_queue){0};
-    if (backlog->bytes > 0)
-        shrink(backlog, backlog->bytes);
-    return all;
 }
 
 /* Returns whether it reached the end. */
@@ -205,7 +229,7 @@ static bool sweep_some(struct backlog *backlog, uint64_t now)
             continue;
         }
         backlog->first_expiry = MIN(backlog->first_expiry, expiry_of(&message, now));
-        message_queue_push(&backlog->swept, &store->chunks, &message);
+        append(backlog, &backlog->swept, &message);
         message_queue_pop(&backlog->unswept, &store->chunks);
     }
     return true;
@@ -219,6 +243,10 @@ static void expire(struct timer *timer)
     struct message first;
     if (!backlog_peek(backlog, &first))
         return;
+    if (backlog_is_stale(backlog)) {
+        timer_set(timers, timer, timers->now + EXPIRY_INTERVAL_MS);
+        return;
+    }
     if (!backlog->is_sweeping && timers->now >= MAX(backlog->first_expiry, backlog->next_sweep)) {
         backlog->is_sweeping = true;
         backlog->first_expiry = UINT64_MAX;
@@ -228,7 +256,7 @@ static void expire(struct timer *timer)
         return;
     }
     if (backlog->is_sweeping) {
-        join(backlog, (struct message_queue){0});
+        backlog_restart_sweep(backlog);
         backlog->next_sweep = timers->now + SWEEP_REST_FACTOR * backlog->bytes / SWEEP_BYTES_PER_MS;
     }
     if (backlog->bytes > 0)

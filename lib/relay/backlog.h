@@ -7,6 +7,7 @@
 #include "base/counters.h"
 #include "base/timer.h"
 #include "relay/message.h"
+#include "relay/service_set.h"
 
 struct store {
     struct pool chunks;
@@ -23,7 +24,7 @@ struct store {
 
 struct backlog {
     uint64_t bytes;
-    /* A sweep for expired messages moves the others from `unswept` to `swept`, a few at a time. */
+    /* A sweep, for expiry or to route again, moves what stays from `unswept` to `swept`. */
     struct message_queue swept;
     struct message_queue unswept;
     bool is_stalled; /* set by the owner; only then may it be cut down to its share */
@@ -33,6 +34,10 @@ struct backlog {
     struct store *store;
     struct list link;
     struct timer timer;
+    struct service_set swept_services;
+    struct service_set unswept_services;
+    struct list stale;    /* see relay/reroute.h */
+    uint64_t stale_bytes; /* what the last slice left in `unswept` */
 };
 
 /* `spare_chunks` covers the partly filled chunk at each end of each queue. */
@@ -52,6 +57,9 @@ bool backlog_has_chunks_for(const struct backlog *backlog, const struct message 
 /* Queues a message whatever the shares say. False if there are no chunks for it. */
 bool backlog_push(struct backlog *backlog, const struct message *message);
 
+/* The same for one that comes from a backlog: it goes before those that are stale. */
+bool backlog_push_moved(struct backlog *backlog, const struct message *message);
+
 /* Whether a stalled backlog may have this message. It may take room from one above its share. */
 bool backlog_make_room(struct backlog *backlog, const struct message *message);
 
@@ -65,5 +73,17 @@ struct message_note backlog_first_note(const struct backlog *backlog);
 /* Puts `messages` before the others, and leaves it empty. */
 void backlog_put_back(struct backlog *backlog, struct message_queue *messages);
 
-/* Empties the backlog. The caller gives the chunks back to the store. */
-struct message_queue backlog_take_all(struct backlog *backlog);
+/* Leaves all in `unswept`, in the same order. */
+void backlog_restart_sweep(struct backlog *backlog);
+void backlog_pop_unswept(struct backlog *backlog);
+
+/* Whether those in `unswept` have yet to be routed again. An empty backlog is never stale. */
+static inline bool backlog_is_stale(const struct backlog *backlog)
+{
+    return list_is_linked(&backlog->stale);
+}
+
+static inline bool backlog_is_first_stale(const struct backlog *backlog)
+{
+    return backlog_is_stale(backlog) && message_queue_is_empty(&backlog->swept);
+}

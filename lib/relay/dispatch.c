@@ -31,10 +31,11 @@ static enum counter counter_for(enum route_reason reason)
 static COLD void hold(struct relay *relay, struct backlog *backlog, const struct message *message,
                       enum urgency urgency)
 {
-    if (backlog)
-        backlog->is_stalled = true;
-    if (!backlog || (urgency != URGENCY_MOVED && !backlog_make_room(backlog, message)) ||
-        !backlog_push(backlog, message))
+    backlog->is_stalled = true;
+    bool is_held = (urgency == URGENCY_MOVED
+                        ? backlog_push_moved(backlog, message)
+                        : backlog_make_room(backlog, message) && backlog_push(backlog, message));
+    if (!is_held)
         drop(relay, message, COUNT_DROP_QUEUE_FULL);
 }
 
@@ -104,29 +105,37 @@ static bool must_wait(struct relay *relay, const struct message *message,
     return decision->outcome == ROUTE_DELAY;
 }
 
-/* Returns NULL when that settles the message: it is dropped or held. */
-static struct hop *find_hop(struct relay *relay, const struct message *message,
-                            struct route_decision *decision, enum urgency urgency)
+/* A hop, or else a backlog to be held in, or else why the message is dropped. */
+struct destination {
+    struct hop *hop;
+    struct backlog *backlog; /* the hop's, if there is one */
+    enum counter drop;
+};
+
+static struct destination find_destination(struct relay *relay, const struct message *message,
+                                           struct route_decision *decision)
 {
     struct backlog *place;
-    if (must_wait(relay, message, decision, &place)) {
-        hold(relay, place, message, urgency);
-        return NULL;
-    }
-    if (decision->outcome == ROUTE_DROP) {
-        drop(relay, message, counter_for(decision->reason));
-        return NULL;
-    }
+    if (must_wait(relay, message, decision, &place))
+        return (struct destination){.backlog = place, .drop = COUNT_DROP_QUEUE_FULL};
+    if (decision->outcome == ROUTE_DROP)
+        return (struct destination){.drop = counter_for(decision->reason)};
     struct hop *hop = decision->address ? hop_for(relay, decision->address)
                                         : hop_for_transport(relay, &decision->transport);
-    if (!hop)
-        drop(relay, message, COUNT_DROP_TOO_MANY_HOPS);
-    return hop;
+    if (!hop || hop->state == HOP_IS_SQL_SERVER)
+        return (struct destination){.drop =
+                                        hop ? COUNT_DROP_WRONG_PROTOCOL : COUNT_DROP_TOO_MANY_HOPS};
+    return (struct destination){.hop = hop, .backlog = &hop->backlog};
+}
+
+static bool is_self(struct destination destination)
+{
+    return destination.hop && destination.hop->state == HOP_IS_SELF;
 }
 
 /* The router knows this forwarder by its IP address. That a name means it too shows only here. */
-static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *message,
-                                           struct route_decision *decision, enum urgency urgency)
+static COLD struct destination find_past_self(struct relay *relay, struct message *message,
+                                              struct route_decision *decision)
 {
     if (message->note.origin != ORIGIN_OUTSIDE && decision->outcome == ROUTE_FORWARD &&
         !decision->rerouted) {
@@ -134,42 +143,53 @@ static COLD struct hop *find_hop_past_self(struct relay *relay, struct message *
             message->frame->to_broker_instance = *decision->broker_instance;
         message->note.origin = ORIGIN_OUTSIDE;
         *decision = dispatch_decide(relay, message, false);
-        struct hop *hop = find_hop(relay, message, decision, urgency);
-        if (!hop || hop->state != HOP_IS_SELF)
-            return hop;
+        struct destination destination = find_destination(relay, message, decision);
+        if (!is_self(destination))
+            return destination;
     }
-    drop(relay, message, COUNT_DROP_LOOP);
-    return NULL;
+    return (struct destination){.drop = COUNT_DROP_LOOP};
 }
 
-/* Returns the hop that the message must wait for, or NULL if it has its place. */
-static struct hop *place(struct relay *relay, struct message *message,
-                         struct route_decision *decision, enum urgency urgency)
+/* Returns the line that the sender must wait in, or NULL if the message has its place. */
+static struct list *place(struct relay *relay, struct message *message,
+                          struct route_decision *decision, enum urgency urgency)
 {
-    struct hop *hop = find_hop(relay, message, decision, urgency);
-    if (hop && hop->state == HOP_IS_SELF)
-        hop = find_hop_past_self(relay, message, decision, urgency);
-    if (!hop)
+    struct destination destination = find_destination(relay, message, decision);
+    if (is_self(destination))
+        destination = find_past_self(relay, message, decision);
+    if (!destination.backlog) {
+        drop(relay, message, destination.drop);
         return NULL;
+    }
+    if (urgency != URGENCY_MOVED &&
+        reroute_would_overtake(&relay->reroute, destination.backlog, message))
+        return &relay->reroute.paused_senders;
+    struct hop *hop = destination.hop;
+    if (!hop) {
+        hold(relay, destination.backlog, message, urgency);
+        return NULL;
+    }
     enum admission admission = hop_admit(hop, message, urgency);
-    if (admission == ADMIT_LATER)
-        return hop;
+    if (admission == ADMIT_LATER) {
+        hop_watch(hop);
+        return &hop->paused_senders;
+    }
     rewrite(message, decision);
     hop->has_alternatives |= decision->has_alternatives;
     if (decision->route && !message->note.is_counted)
         count_for_route(relay, decision->route);
     message->note.is_counted = true;
     /* Time spent elsewhere is charged now, so that it does not count against this hop. */
-    if (admission == ADMIT_TO_SEND || hop != relay->hops.rerouted)
+    if (admission == ADMIT_TO_SEND || &hop->backlog != relay->reroute.current)
         message_charge(message, relay_now(relay));
     if (admission == ADMIT_TO_SEND)
         hop_send(hop, message);
-    else if (admission == ADMIT_NEVER || !hop_queue(hop, message))
+    else if (admission == ADMIT_NEVER || !hop_queue(hop, message, urgency))
         drop(relay, message, COUNT_DROP_QUEUE_FULL);
     return NULL;
 }
 
-struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency)
+struct list *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency)
 {
     struct message copy = *message;
     struct route_decision decision = dispatch_decide(relay, message, false);
@@ -233,10 +253,10 @@ static NOT_INLINE void place_new(struct relay *relay, struct sender *sender, str
         pause_park(sender, &message);
         return;
     }
-    struct hop *full = place(relay, &message, decision, URGENCY_NEW);
-    if (full) {
+    struct list *line = place(relay, &message, decision, URGENCY_NEW);
+    if (line) {
         pause_park(sender, &message);
-        pause_until_room(sender, full);
+        pause_in_line(sender, line);
     }
 }
 
@@ -250,6 +270,7 @@ void dispatch_batch(struct relay *relay)
     unsigned count = batch->count;
     unsigned taken_count = 0;
     uint32_t now = (uint32_t)relay_now(relay);
+    bool is_rerouting = reroute_is_under_way(&relay->reroute);
     route_decide(relay->with.policy.router, &relay->route_context, batch->queries, decisions,
                  count);
     for (unsigned i = 0; i < count; i++)
@@ -257,7 +278,7 @@ void dispatch_batch(struct relay *relay)
     for (unsigned i = 0; i < count; i++) {
         const struct batch_entry *entry = &batch->entries[i];
         struct message message = {(struct frame_message *)entry->cut.frame, notes[i]};
-        if (LIKELY(send_straight(relay, entry->sender, &message, &decisions[i])))
+        if (LIKELY(!is_rerouting && send_straight(relay, entry->sender, &message, &decisions[i])))
             taken[taken_count++] = decisions[i].route;
         else
             place_new(relay, entry->sender, message, &decisions[i]);
@@ -269,24 +290,8 @@ void dispatch_batch(struct relay *relay)
     batch->count = 0;
 }
 
-void dispatch_again(struct relay *relay, struct backlog *backlog)
+void dispatch_again(struct relay *relay, struct message *message)
 {
-    struct message_queue messages = backlog_take_all(backlog);
-    while (!message_queue_is_empty(&messages)) {
-        struct message message = message_queue_peek(&messages, relay->scratch);
-        undo_rewrite(&message);
-        dispatch_one(relay, &message, URGENCY_MOVED);
-        message_queue_pop(&messages, &relay->store.chunks);
-    }
-}
-
-void dispatch_hop_again(struct hop *hop)
-{
-    struct hop_table *hops = &hop->relay->hops;
-    hop->must_reroute = false;
-    hop->is_outdated = hop->sent_notes.length > 0;
-    hop->has_alternatives &= hop->is_outdated;
-    hops->rerouted = hop;
-    dispatch_again(hop->relay, &hop->backlog);
-    hops->rerouted = NULL;
+    undo_rewrite(message);
+    dispatch_one(relay, message, URGENCY_MOVED);
 }

@@ -7,12 +7,11 @@
 /* Routes and empties the batch. */
 void dispatch_batch(struct relay *relay);
 
-/* Routes a message that has waited. Returns the hop that it must wait for, or NULL if it went. */
-struct hop *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency);
+/* Routes a parked message. Returns the line that its sender must wait in, or NULL if it went. */
+struct list *dispatch_one(struct relay *relay, const struct message *message, enum urgency urgency);
 
-/* Routes a backlog's messages anew, in order. Only between bursts. */
-void dispatch_again(struct relay *relay, struct backlog *backlog);
-void dispatch_hop_again(struct hop *hop);
+/* Routes a stale message, which always finds a place or is dropped. */
+void dispatch_again(struct relay *relay, struct message *message);
 
 /* The decision for a message that has waited. */
 struct route_decision dispatch_decide(struct relay *relay, const struct message *message,

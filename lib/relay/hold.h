@@ -16,6 +16,7 @@ struct ask {
     struct hold hold;
     uint16_t table; /* an origin; outside stands for msdb */
     bool is_first;  /* the first request is open. Afterwards it holds only delayed messages */
+    bool has_brought_route;
     uint64_t began_at;
     uint64_t repeat_at;
     uint16_t service_length;

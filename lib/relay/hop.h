@@ -13,7 +13,8 @@ enum hop_state {
     HOP_DIALLING,
     HOP_UP,
     HOP_CLOSING,
-    HOP_IS_SELF, /* its name led to this forwarder's own endpoint */
+    HOP_IS_SELF,       /* its name led to this forwarder's own endpoint */
+    HOP_IS_SQL_SERVER, /* its name led to the address of a <sql_server> */
 };
 
 /* How hard a message presses for a place. */
@@ -94,8 +95,8 @@ static inline struct hop *hop_known_as(const struct relay *relay,
 void hop_link_init(struct hop *hop);
 /* Does whatever the state of each stirred hop calls for. Only between bursts. */
 void hop_attend_all(struct relay *relay);
-/* The first part of that alone: routes again the backlogs marked `must_reroute`. */
-void hop_reroute_stirred(struct relay *relay);
+/* Calls reroute_mark for those that have `must_reroute`. */
+void hop_mark_stirred(struct relay *relay);
 /* Has it attended to by the end of this round. */
 void hop_stir(struct hop *hop);
 /* Stirs it soon, and again for as long as messages or senders wait. */
@@ -111,12 +112,18 @@ void hop_note_stall(struct hop *hop);
 /* Whether it pauses senders. */
 bool hop_is_full(struct hop *hop);
 /* False if there are no chunks for it. */
-bool hop_queue(struct hop *hop, const struct message *message);
+bool hop_queue(struct hop *hop, const struct message *message, enum urgency urgency);
 void hop_send_backlog(struct hop *hop);
 /* Counts and frees the messages that the connection has had acknowledged. */
 void hop_take_acknowledged(struct hop *hop);
 /* Puts what an ended connection left unacknowledged before the backlog. */
 void hop_requeue(struct hop *hop);
+
+/* Whether its name leads where no frame may go. */
+static inline bool hop_is_barred(const struct hop *hop)
+{
+    return hop->state >= HOP_IS_SELF;
+}
 
 static inline bool hop_has_messages(const struct hop *hop)
 {

@@ -218,8 +218,9 @@ static void dial_next_candidate(struct hop *hop)
     while (hop->next_candidate < hop->candidate_count) {
         struct ip_endpoint remote = {hop->candidates[hop->next_candidate++],
                                      hop->own_copy.address.endpoint.port};
-        if (ip_endpoint_equal(&remote, &relay->with.policy.endpoint)) {
-            hop->state = HOP_IS_SELF;
+        bool is_self = ip_endpoint_equal(&remote, &relay->with.policy.endpoint);
+        if (is_self || router_is_sql_server(relay->with.policy.router, &remote)) {
+            hop->state = is_self ? HOP_IS_SELF : HOP_IS_SQL_SERVER;
             hop->must_reroute = true;
             hop_stir(hop);
             hop->due_at = relay_now(relay) + FORGET_AFTER_MS;
@@ -306,7 +307,7 @@ static void tend_connection(struct hop *hop)
     struct relay *relay = hop->relay;
     bool is_due = relay_now(relay) >= hop->due_at;
     if (!has_connection(hop)) {
-        if (is_due && hop->state == HOP_IS_SELF)
+        if (is_due && hop_is_barred(hop))
             hop->state = HOP_IDLE;
         if (is_due && is_wanted(hop))
             dial(hop);
@@ -324,18 +325,28 @@ static void tend_connection(struct hop *hop)
     }
 }
 
+static void mark_stale(struct hop *hop)
+{
+    hop->must_reroute = false;
+    hop->is_outdated = hop->sent_notes.length > 0;
+    hop->has_alternatives &= hop->is_outdated;
+    reroute_mark(hop->relay, &hop->backlog);
+}
+
 static void attend(struct hop *hop)
 {
     hop->relay->hops.attended = hop;
-    if (hop->must_reroute)
-        dispatch_hop_again(hop);
+    if (hop->must_reroute) {
+        mark_stale(hop);
+        reroute_some(hop->relay);
+    }
     hop_send_backlog(hop);
     tend_connection(hop);
     hop_note_stall(hop);
     pause_resume_senders(hop);
     hop->relay->hops.attended = NULL;
 
-    if (!has_connection(hop) && hop->state != HOP_IS_SELF && !is_wanted(hop)) {
+    if (!has_connection(hop) && !hop_is_barred(hop) && !is_wanted(hop)) {
         hop_free(hop);
         return;
     }
@@ -345,21 +356,21 @@ static void attend(struct hop *hop)
         hop_watch(hop);
 }
 
-void hop_reroute_stirred(struct relay *relay)
+void hop_mark_stirred(struct relay *relay)
 {
-    struct list *restless = &relay->hops.restless;
-    for (struct list *link = restless->next; link != restless; link = link->next) {
-        relay->hops.attended = CONTAINER_OF(link, struct hop, restless);
-        if (relay->hops.attended->must_reroute)
-            dispatch_hop_again(relay->hops.attended);
+    LIST_EACH (link, &relay->hops.restless) {
+        struct hop *hop = CONTAINER_OF(link, struct hop, restless);
+        if (hop->must_reroute)
+            mark_stale(hop);
     }
-    relay->hops.attended = NULL;
 }
 
 void hop_attend_all(struct relay *relay)
 {
     /* Backlogs move before any paused sender goes on, whose messages are the later ones. */
-    hop_reroute_stirred(relay);
+    hop_mark_stirred(relay);
+    reroute_some(relay);
+    reroute_resume_senders(relay);
     for (struct list *link; (link = list_take(&relay->hops.restless));)
         attend(CONTAINER_OF(link, struct hop, restless));
 }

@@ -63,19 +63,20 @@ enum admission hop_admit(struct hop *hop, const struct message *message, enum ur
     return ADMIT_TO_BACKLOG;
 }
 
-bool hop_queue(struct hop *hop, const struct message *message)
+bool hop_queue(struct hop *hop, const struct message *message, enum urgency urgency)
 {
-    if (hop->backlog.bytes == 0)
+    if (hop->backlog.bytes == 0 || backlog_is_stale(&hop->backlog))
         hop_stir(hop);
     hop->wanted_at = relay_now(hop->relay);
-    return backlog_push(&hop->backlog, message);
+    return (urgency == URGENCY_MOVED ? backlog_push_moved : backlog_push)(&hop->backlog, message);
 }
 
 void hop_send_backlog(struct hop *hop)
 {
     struct message message;
     while (hop->state == HOP_UP && tcp_has_room(&hop->conn) &&
-           backlog_peek(&hop->backlog, &message) && hop_link_has_room(hop, &message)) {
+           backlog_peek(&hop->backlog, &message) && !backlog_is_first_stale(&hop->backlog) &&
+           hop_link_has_room(hop, &message)) {
         message_charge(&message, relay_now(hop->relay));
         hop_send(hop, &message);
         backlog_pop(&hop->backlog);

@@ -34,7 +34,7 @@ static void evict_an_idle_hop(struct hop_table *table)
 {
     for (int look = 0; look < EVICTION_LOOKS; look++) {
         struct hop *hop = CONTAINER_OF(key_table_rotate(&table->by_address), struct hop, entry);
-        if (hop_is_idle(hop) && hop != table->attended && hop != table->rerouted) {
+        if (hop_is_idle(hop) && hop != table->attended) {
             hop_hang_up(hop);
             hop_free(hop);
             return;

@@ -15,7 +15,9 @@ relay = declare_dependency(
       'policy.c',
       'relay.c',
       'report.c',
+      'reroute.c',
       'sender.c',
+      'service_set.c',
       'survey.c',
     ),
     dependencies: [frame, role, route, stream, xxhash]))

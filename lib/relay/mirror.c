@@ -72,10 +72,11 @@ void relay_principals_changed(struct relay *relay, const struct principal_change
     for (size_t i = 0; i < count; i++)
         if (changes[i].previous != 0)
             leave_partner(relay, &changes[i]);
-    hop_reroute_stirred(relay);
+    hop_mark_stirred(relay);
     for (size_t i = 0; i < count; i++) {
         struct hold *hold = key_table_find(&relay->mirrors.by_key, changes[i].key);
         if (hold && changes[i].principal != 0)
-            dispatch_again(relay, &hold->backlog);
+            reroute_mark(relay, &hold->backlog);
     }
+    reroute_some(relay);
 }

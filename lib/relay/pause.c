@@ -37,7 +37,7 @@ void pause_park(struct sender *sender, const struct message *message)
 static bool resume(struct sender *sender, enum urgency urgency)
 {
     struct relay *relay = sender_relay(sender);
-    struct hop *full = NULL;
+    struct list *full = NULL;
     bool has_moved = false;
     list_remove(&sender->waiting);
     while (!message_queue_is_empty(&sender->parked)) {
@@ -55,7 +55,7 @@ static bool resume(struct sender *sender, enum urgency urgency)
     if (!full || (has_moved && tcp_is_window_open(&sender->conn)))
         timer_cancel(&sender->pause_timer);
     if (full) {
-        pause_until_room(sender, full);
+        pause_in_line(sender, full);
     } else {
         sender->is_paused = false;
         sender_free_if_done(sender);
@@ -71,15 +71,14 @@ static void end_pause(struct timer *timer)
     resume(sender, URGENCY_OVERDUE);
 }
 
-void pause_until_room(struct sender *sender, struct hop *hop)
+void pause_in_line(struct sender *sender, struct list *line)
 {
     struct relay *relay = sender_relay(sender);
     relay_count(relay, COUNT_SENDER_PAUSES);
     sender->is_paused = true;
     sender->pause_timer.expire = end_pause;
-    list_append(&hop->paused_senders, &sender->waiting);
+    list_append(line, &sender->waiting);
     timer_set_by(relay->with.timers, &sender->pause_timer, relay_now(relay) + PAUSE_LIMIT_MS);
-    hop_watch(hop);
 }
 
 void pause_resume_senders(struct hop *hop)
@@ -88,4 +87,13 @@ void pause_resume_senders(struct hop *hop)
         if (!resume(CONTAINER_OF(hop->paused_senders.next, struct sender, waiting),
                     URGENCY_ITS_TURN))
             break;
+}
+
+void pause_resume_all(struct list *line)
+{
+    struct list turns;
+    list_init(&turns);
+    list_move_all(&turns, line);
+    while (!list_is_empty(&turns))
+        resume(CONTAINER_OF(turns.next, struct sender, waiting), URGENCY_ITS_TURN);
 }

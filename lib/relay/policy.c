@@ -7,14 +7,10 @@ enum {
     BYTES_PER_MS_OF_REST = 100 << 10,
 };
 
-static void reroute_holds(struct relay *relay, struct hold_table *table)
+static void mark_holds(struct relay *relay, struct hold_table *table)
 {
-    /* Routing may add holds and evict others, so the table's own list cannot be walked. */
-    for (uint32_t left = table->by_key.count; left > 0 && table->by_key.count > 0; left--) {
-        table->in_use = CONTAINER_OF(key_table_rotate(&table->by_key), struct hold, entry);
-        dispatch_again(relay, &table->in_use->backlog);
-    }
-    table->in_use = NULL;
+    LIST_EACH (link, &table->by_key.entries)
+        reroute_mark(relay, &KEY_OWNER(link, struct hold)->backlog);
 }
 
 /* With `all_hops` false, those whose messages all have a route that nothing can overrule stay. */
@@ -27,10 +23,11 @@ static void reroute(struct relay *relay, bool all_hops)
             hop_stir(hop);
         }
     }
-    hop_reroute_stirred(relay);
-    reroute_holds(relay, &relay->mirrors);
-    dispatch_again(relay, &relay->delayed);
-    reroute_holds(relay, &relay->asks);
+    hop_mark_stirred(relay);
+    mark_holds(relay, &relay->mirrors);
+    reroute_mark(relay, &relay->delayed);
+    mark_holds(relay, &relay->asks);
+    reroute_some(relay);
 }
 
 static void note_next_expiry(struct relay *relay)
@@ -60,7 +57,7 @@ void relay_set_policy(struct relay *relay, const struct relay_policy *policy)
         sender_review(CONTAINER_OF(link, struct sender, link));
     LIST_EACH (link, &relay->hops.by_address.entries) {
         struct hop *hop = KEY_OWNER(link, struct hop);
-        if (hop->state == HOP_IS_SELF) {
+        if (hop_is_barred(hop)) {
             hop->state = HOP_IDLE;
             hop->due_at = relay_now(relay);
         }

@@ -17,6 +17,7 @@ void relay_init(struct relay *relay, struct arena *arena, const struct relay_set
     store_init(&relay->store, arena, settings->max_waiting_bytes,
                MAX_HALF_OPEN + settings->max_hops, settings->timers, settings->counters);
     backlog_init(&relay->delayed, &relay->store);
+    reroute_init(&relay->reroute);
     ask_table_init(relay, arena);
     mirror_table_init(relay, arena);
     hop_table_init(&relay->hops, arena, settings->max_hops);
@@ -45,7 +46,7 @@ void relay_end_burst(struct relay *relay)
         dispatch_batch(relay);
 }
 
-void relay_end_round(struct relay *relay)
+bool relay_end_round(struct relay *relay)
 {
     relay->tcp.receive_window = pause_receive_window(relay);
     /* A connection that ends in the flush stirs its hop, which must act before the next burst. */
@@ -54,6 +55,7 @@ void relay_end_round(struct relay *relay)
         tls_layer_flush(relay->with.tls);
         tcp_flush(&relay->tcp);
     } while (!list_is_empty(&relay->hops.restless));
+    return reroute_is_under_way(&relay->reroute);
 }
 
 void relay_resolved(struct relay *relay, const struct relay_resolution *resolution)

@@ -9,6 +9,7 @@
 #include "relay/framer.h"
 #include "relay/origin.h"
 #include "relay/request.h"
+#include "relay/reroute.h"
 #include "role/principals.h"
 #include "route/decide.h"
 #include "stream/stream.h"
@@ -57,7 +58,6 @@ struct hop_table {
     struct pool pool;
     struct key_table by_address;
     struct list restless; /* to be attended to at the end of the round */
-    struct hop *rerouted; /* its backlog is being routed again */
     struct hop *attended; /* in use further up the stack, so not to be evicted */
 };
 
@@ -65,7 +65,6 @@ struct hop_table {
 struct hold_table {
     struct pool pool;
     struct key_table by_key;
-    struct hold *in_use; /* further up the stack, so not to be evicted */
 };
 
 enum relay_phase {
@@ -80,6 +79,7 @@ struct relay {
     struct route_context route_context;
     struct batch batch;
     struct hop_table hops;
+    struct reroute reroute;
 
     struct pool sender_pool;
     struct list senders;
@@ -117,8 +117,8 @@ void relay_init(struct relay *relay, struct arena *arena, const struct relay_set
 /* Routes the frames gathered so far. Call it before the burst's packets are freed. */
 void relay_end_burst(struct relay *relay);
 
-/* Dials, moves backlogs, resumes senders, and sends all that is owed. */
-void relay_end_round(struct relay *relay);
+/* Dials, moves backlogs, resumes senders, and sends all that is owed. True if work is left. */
+bool relay_end_round(struct relay *relay);
 
 /*
  * Takes a new policy, and keeps no pointer into the old one. Senders that it no longer allows are

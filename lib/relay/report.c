@@ -40,6 +40,8 @@ static const char *hop_state(struct hop *hop)
         return "down";
     if (hop->state == HOP_IS_SELF)
         return "loop";
+    if (hop->state == HOP_IS_SQL_SERVER)
+        return "wrong_protocol";
     if (hop->state != HOP_UP)
         return "connecting";
     hop_note_stall(hop);

@@ -17,7 +17,7 @@ struct sender {
     struct tcp_conn conn;
 
     struct message_queue parked;
-    struct list waiting; /* among a hop's paused senders */
+    struct list waiting; /* in a line of paused senders */
     struct timer pause_timer;
     struct timer watch_timer;
     struct list link;
@@ -40,7 +40,9 @@ void sender_free_if_done(struct sender *sender);
 void pause_init(struct relay *relay, struct arena *arena);
 /* Keeps a message behind the sender's other parked ones, and narrows its window to match. */
 void pause_park(struct sender *sender, const struct message *message);
-void pause_until_room(struct sender *sender, struct hop *hop);
+/* `line` is the paused senders of a hop, or of the rerouting. */
+void pause_in_line(struct sender *sender, struct list *line);
+void pause_resume_all(struct list *line);
 /* Lets the hop's paused senders go on in turn, for as long as it has room. */
 void pause_resume_senders(struct hop *hop);
 /* The receive window that the memory left for parking allows. */

@@ -259,3 +259,11 @@ bool router_permits_transport(const struct router *router)
 {
     return router->transport_allow.count > 0;
 }
+
+bool router_is_sql_server(const struct router *router, const struct ip_endpoint *endpoint)
+{
+    struct route_transport_address room;
+    const struct route_address *address =
+        table_find_address(router, route_transport_address(&room, endpoint));
+    return address && address->is_sql_server;
+}

@@ -104,6 +104,9 @@ int64_t router_next_expiry(const struct router *router, int64_t now);
 /* The file that a route came from. */
 const char *router_source(const struct router *router, const struct route *route);
 
+/* Whether a <sql_server> is declared by this IP address and port. */
+bool router_is_sql_server(const struct router *router, const struct ip_endpoint *endpoint);
+
 bool router_is_forwarding(const struct router *router);
 bool router_permits_transport(const struct router *router);
 

@@ -249,7 +249,7 @@ bool worker_poll(struct worker *worker)
         largest = net_receive(&worker->net);
     was_busy |= worker_take_handshakes(worker);
     if (worker->has_relay)
-        relay_end_round(&worker->relay);
+        was_busy |= relay_end_round(&worker->relay);
     was_busy |= passthrough_end_round(&worker->passthrough);
     if (worker->net.worker == 0)
         links_end_round(&worker->links);

@@ -18,6 +18,7 @@ from .measurement import Effort, Row, measurement
 INSTANCE = "aaaaaaaa-5c1d-4e08-b7f3-19d2c6a04e51"
 INTERVAL = 0.25
 TURNS = 8
+REROUTING_SECONDS = 2  # it goes on after `shunt reload` has returned
 
 
 def settle() -> None:
@@ -75,7 +76,7 @@ def sql_servers(lab: Lab, is_silent: bool) -> list[float]:
     return times
 
 
-def reload_pause(lab: Lab, size: int) -> list[float]:
+def reload_pause(lab: Lab, size: int, moves: bool) -> list[float]:
     """The longest that other traffic waits while 180 MB for a dead hop are routed again."""
     daemon = lab.shuntd(route("Stuck", lab.url(1)), route("Other", lab.url(4022)))
     server, sender = listen(lab), lab.sender(daemon)
@@ -86,9 +87,11 @@ def reload_pause(lab: Lab, size: int) -> list[float]:
     hop = accept(lab, server)
     times = []
     with ThreadPoolExecutor(1) as pool:
-        for _ in range(TURNS):
-            reload, longest = pool.submit(daemon.reload), 0.0
-            while not reload.done():
+        for turn in range(TURNS):
+            old, new = (f'{lab.url(1 + moves * (n % 2))}"' for n in (turn, turn + 1))
+            reload, longest = pool.submit(daemon.reload, old, new), 0.0
+            end = time.monotonic() + REROUTING_SECONDS
+            while not reload.done() or time.monotonic() < end:
                 start = time.monotonic()
                 sender.socket.sendall(other)
                 hop.recv(4096)
@@ -117,5 +120,6 @@ def failover(_: Effort) -> Iterator[Row]:
 @measurement("pause")
 def pause(_: Effort) -> Iterator[Row]:
     """how long a reload holds up a worker that has a full backlog"""
-    for size in 128, 4096:
-        yield timed(f"180 MB in frames of {size:,} bytes", lambda lab: reload_pause(lab, size))
+    for size, moves in (128, False), (128, True), (4096, True):
+        yield timed(f"180 MB in frames of {size:,} bytes {'move' if moves else 'stay'}",
+                    lambda lab: reload_pause(lab, size, moves))

@@ -105,3 +105,18 @@ def test_a_name_for_the_own_endpoint_cannot_loop_for_ever(lab):
     daemon.wait_for("messages.received")
     wait_until(lambda: "waiting" not in daemon.ledger(), "the message to be dropped")
     assert daemon.counter("messages.received") <= 33
+
+
+def test_a_name_for_a_sql_server_is_sent_no_frame(lab):
+    server = lab.service(port=4022)
+    declaration = f'<sql_server address="{server.url}"/>'
+    daemon = lab.shuntd(route("Orders", "tcp://db.test"), databases=[declaration])
+    daemon.hosts_file.write_text(f"{lab.server.address} db.test\n")
+    sender = lab.sender(daemon)
+    for count in 1, 2:
+        sender.send(Message("Orders"))
+        daemon.expect(wrong_protocol=count)
+    assert not server.connections and daemon.report("hops")[0]["state"] == "wrong_protocol"
+    daemon.reload(declaration, "")
+    sender.send(Message("Orders"))
+    daemon.expect(wrong_protocol=2, forwarded=1)

@@ -140,6 +140,27 @@ def test_waiting_messages_are_routed_again(lab):
     daemon.expect(forwarded=400, waiting=1, no_route=1)
 
 
+def test_a_long_backlog_moves_in_order_while_more_arrives(lab):
+    service, other = lab.service(), lab.service()
+    daemon = lab.shuntd(route("Orders", lab.url(1), name="Moves"), route("Stays", lab.url(1)),
+                        route("Other", other.url), message_forward_size=16)
+    orders, stays = series("Orders", 20000, size=10), series("Stays", 10000, 10, conversation=2)
+    sender = lab.sender(daemon)
+    sender.send_all(message for pair in zip(orders, stays) for message in pair)
+    daemon.expect(waiting=20000)
+    with ThreadPoolExecutor(1) as pool:
+        reloads = pool.map(daemon.reload, *zip(*[
+            (f'"Orders" address="{old}"', f'"Orders" address="{new}"') for old, new in
+            [(lab.url(1), lab.url(2)), (lab.url(2), lab.url(1)), (lab.url(1), service.url)]]))
+        for start in range(10000, 20000, 50):
+            sender.send_all([*orders[start:start + 50], Message("Other")])
+            other.wait(start // 50 - 199)
+        assert [report["changed"] for report in reloads] == [1, 1, 1]
+    assert_same(service.wait(20000), orders)
+    assert_same(lab.service(port=1).wait(10000), stays)
+    daemon.expect(forwarded=30200)
+
+
 def test_delayed_messages_keep_their_database_as_others_come_and_go(lab):
     def table(name, *routes):
         return database(name, *routes, allow=lab.lan.subnet)
