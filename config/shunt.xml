@@ -30,7 +30,7 @@
 
   <!-- A real SQL Server cannot read Shunt's frames, so it is never sent one. -->
   <sql_server address="tcp://192.0.2.50:4022" tds="192.0.2.50:1433" user="shunt"
-              password_file="db.secret" dials_from="192.0.2.51"/>
+              password_file="db.secret" ca="company-ca.pem" dials_from="192.0.2.51"/>
 
   <!-- The table for messages from outside. A pure forwarder needs no other database. -->
   <database name="msdb">

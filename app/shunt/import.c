@@ -114,12 +114,14 @@ int command_import(const struct command *command, int argc, char **argv)
     struct inputs inputs = {0};
     struct tds_target server = {0};
     bool json = false;
+    bool is_unchecked = false;
     const struct command_option options[] = {
         INPUTS_OPTIONS(&inputs),
         {"server", "read this SQL Server, and no FILE", "HOST[:PORT]", .value = &server.address},
         {"user", "its login", "NAME", .value = &server.user},
         {"password-file", "holds the login's password", "FILE", .value = &server.password_file},
         {"ca", "check the server's certificate against this", "FILE", .value = &server.ca_file},
+        {"no-certificate-check", "accept any certificate, in place of --ca", .flag = &is_unchecked},
         {"json", "print the routes as JSON", .flag = &json},
         {0},
     };
@@ -128,6 +130,8 @@ int command_import(const struct command *command, int argc, char **argv)
         exit(command_usage_error(command, "name either files or --server"));
     if (!server.address != !server.user || !server.address != !server.password_file)
         exit(command_usage_error(command, "--server, --user and --password-file go together"));
+    if (server.address && !server.ca_file == !is_unchecked)
+        exit(command_usage_error(command, "--server needs either --ca or --no-certificate-check"));
     inputs_begin(command, &inputs);
 
     struct error error;

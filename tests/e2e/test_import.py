@@ -236,7 +236,8 @@ def test_a_server_is_read(tmp_path, write):
             "database": "Sh]öp", "name": "Out", "remote_service_name": "Läger",
             "broker_instance": A, "lifetime": "2031-05-06T08:30:00Z", "address": "TCP://a",
             "mirror_address": "TCP://b"}]
-        result = shunt("import", *login)
+        assert "--ca or" in shunt("import", *login[:-2], status=2).stderr
+        result = shunt("import", *login[:-2], "--no-certificate-check")
         assert '"Mirror" is not online' in result.stderr and "master" not in result.stdout
         assert f'broker_instance="{A}" address="tcp://127.0.0.1:5022">\n  <service name="Web"/>\n' \
             '  <route' in result.stdout
