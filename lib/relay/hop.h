@@ -53,8 +53,9 @@ struct hop {
     uint64_t due_at; /* when the present state runs out */
     uint64_t up_at;
     uint64_t resolved_at;
-    uint32_t failures; /* in a row */
-    bool is_faulty;    /* it sent something that a next hop may not */
+    uint32_t failures;   /* in a row */
+    bool is_passed_over; /* `is_down`, as routing knows it */
+    bool is_faulty;      /* it sent something that a next hop may not */
     bool must_reroute;
     bool is_outdated; /* routes changed while it had messages unacknowledged */
     struct framer framer;

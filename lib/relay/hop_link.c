@@ -57,14 +57,8 @@ static void set_down(struct hop *hop, bool is_down, const char *cause)
     LOG_LIMITED(&relay->hop_log, relay_now(relay), is_down ? LOG_LEVEL_WARNING : LOG_LEVEL_INFO,
                 "next hop %s is %s%s", route_address_format(&hop->own_copy.address).text,
                 is_down ? "down: " : "up again", cause);
-    /* Messages that wait for a hop that is down may have another way now. */
-    LIST_EACH (link, &relay->hops.by_address.entries) {
-        struct hop *other = KEY_OWNER(link, struct hop);
-        if (other->is_down && other->has_alternatives && (other == hop || !is_down)) {
-            other->must_reroute = true;
-            hop_stir(other);
-        }
-    }
+    relay->hops.has_health_news = true;
+    relay->hops.has_one_returned |= !is_down;
 }
 
 static void back_off(struct hop *hop, const char *cause)
@@ -197,8 +191,9 @@ static void ended(struct tcp_conn *conn, enum tcp_end end)
     uint64_t now = relay_now(hop->relay);
     const char *cause = hop->close_cause ? hop->close_cause : tcp_end_text(end);
     bool was_dialling = hop->state == HOP_DIALLING;
+    bool is_dismissed = hop->relay->phase == RELAY_CLOSING_HOPS && hop_is_idle(hop);
     bool was_sound = !was_dialling && !hop->is_faulty && end != TCP_END_TIMED_OUT &&
-                     (hop->has_carried || now - hop->up_at >= PROVEN_AFTER_MS);
+                     (hop->has_carried || now - hop->up_at >= PROVEN_AFTER_MS || is_dismissed);
     leave_connection(hop);
     if (was_sound)
         hop->failures = 0;
@@ -347,6 +342,9 @@ static void attend(struct hop *hop)
     hop->relay->hops.attended = NULL;
 
     if (!has_connection(hop) && !hop_is_barred(hop) && !is_wanted(hop)) {
+        /* Routing takes a hop that it does not know for one that is up. */
+        hop->relay->hops.has_health_news |= hop->is_passed_over;
+        hop->relay->hops.has_one_returned |= hop->is_passed_over;
         hop_free(hop);
         return;
     }
@@ -356,8 +354,28 @@ static void attend(struct hop *hop)
         hop_watch(hop);
 }
 
+/*
+ * Routing hears of health only when the backlogs move too. A new message would otherwise overtake
+ * those that wait for another address, and they might follow it later.
+ */
+static COLD void publish_health(struct hop_table *table)
+{
+    LIST_EACH (link, &table->by_address.entries) {
+        struct hop *hop = KEY_OWNER(link, struct hop);
+        if (hop->has_alternatives &&
+            (table->has_one_returned || hop->is_passed_over != hop->is_down)) {
+            hop->must_reroute = true;
+            hop_stir(hop);
+        }
+        hop->is_passed_over = hop->is_down;
+    }
+    table->has_health_news = table->has_one_returned = false;
+}
+
 void hop_mark_stirred(struct relay *relay)
 {
+    if (UNLIKELY(relay->hops.has_health_news))
+        publish_health(&relay->hops);
     LIST_EACH (link, &relay->hops.restless) {
         struct hop *hop = CONTAINER_OF(link, struct hop, restless);
         if (hop->must_reroute)
@@ -371,6 +389,11 @@ void hop_attend_all(struct relay *relay)
     hop_mark_stirred(relay);
     reroute_some(relay);
     reroute_resume_senders(relay);
-    for (struct list *link; (link = list_take(&relay->hops.restless));)
+    for (struct list *link; (link = list_take(&relay->hops.restless));) {
         attend(CONTAINER_OF(link, struct hop, restless));
+        if (UNLIKELY(relay->hops.has_health_news)) {
+            hop_mark_stirred(relay);
+            reroute_some(relay);
+        }
+    }
 }

@@ -80,7 +80,7 @@ struct hop *hop_for_transport(struct relay *relay, const struct ip_endpoint *end
 bool hop_is_down(void *owner, const struct route_address *address)
 {
     struct hop *hop = hop_find(owner, address);
-    if (!hop || !hop->is_down)
+    if (!hop || !hop->is_passed_over)
         return false;
     hop->wanted_at = relay_now(owner);
     return true;

@@ -57,8 +57,10 @@ struct batch {
 struct hop_table {
     struct pool pool;
     struct key_table by_address;
-    struct list restless; /* to be attended to at the end of the round */
-    struct hop *attended; /* in use further up the stack, so not to be evicted */
+    struct list restless;  /* to be attended to at the end of the round */
+    struct hop *attended;  /* in use further up the stack, so not to be evicted */
+    bool has_health_news;  /* that routing has not heard */
+    bool has_one_returned; /* and some of it is good */
 };
 
 /* Holds of one kind, each a backlog of messages that wait for the same news. */
