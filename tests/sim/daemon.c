@@ -140,14 +140,14 @@ struct daemon_pool daemon_pool(unsigned worker, unsigned index)
 {
     struct relay *relay = &shuntd.workers[worker]->relay;
     const struct daemon_pool pools[DAEMON_POOLS] = {
-        {"waiting messages", &relay->store.chunks},
+        {"waiting messages", &relay->store.chunks, true},
         {"parked messages", &relay->parking_chunks},
         {"segments out of order", &relay->reassembly_chunks},
         {"short frames", &relay->frame_buffers.classes[0]},
         {"medium frames", &relay->frame_buffers.classes[1]},
         {"long frames", &relay->frame_buffers.classes[2]},
         {"senders", &relay->sender_pool},
-        {"holds for principals", &relay->mirrors.pool},
+        {"holds for principals", &relay->mirrors.pool, true},
         {"the control core's chunks", &shuntd.workers[0]->links.chunks},
         {"the control core's frames", &shuntd.duties->channels.buffers.classes[0]},
         {"next hops", &relay->hops.pool},

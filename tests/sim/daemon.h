@@ -19,6 +19,7 @@ struct daemon {
 struct daemon_pool {
     const char *name;
     struct pool *pool;
+    bool is_for_waiting; /* so messages are dropped while it is dry */
 };
 
 enum {

@@ -96,6 +96,11 @@ static void restart(enum host_id host)
                  (uint32_t)(for_some_time("a restart of .", WIRE_FIRST_HOST + host) - sim.now));
 }
 
+static void crash(enum host_id host)
+{
+    peer_crash(host, for_some_time("nothing listens at .", WIRE_FIRST_HOST + host));
+}
+
 static void reload(enum host_id host UNUSED)
 {
     sim_tell("fault: a reload");
@@ -104,7 +109,9 @@ static void reload(enum host_id host UNUSED)
 
 static void change_roles(enum host_id host UNUSED)
 {
-    enum pair pair = SIM_PICK(PAIR_PEERS, PAIR_SERVERS);
+    enum pair pair = sim.subject == SUBJECT_PARTNERS  ? PAIR_PEERS
+                     : sim.subject == SUBJECT_SERVERS ? PAIR_SERVERS
+                                                      : SIM_PICK(PAIR_PEERS, PAIR_SERVERS);
     if (sim.kind == RUN_STORM && sim_one_in(3))
         (sim_one_in(2) ? partition : restart)(pair + sim_below(2));
     roles_change(pair, sim.kind != RUN_STORM);
@@ -124,7 +131,7 @@ static void dry_pool(enum host_id host UNUSED)
     loans[loan_count++] = (struct loan){pool.pool, pool.pool->available - left,
                                         .until = for_some_time("it is dry on worker ", worker)};
     pool.pool->available = left;
-    sim.has_lacked_chunks |= pool.pool == daemon_pool(worker, 0).pool;
+    sim.has_lacked_room |= pool.is_for_waiting;
 }
 
 static void dry_packets(enum host_id host UNUSED)
@@ -153,10 +160,19 @@ static void freeze(enum host_id host UNUSED)
 }
 
 static void (*const kinds[])(enum host_id host) = {
-    reload,      change_roles, change_roles, change_weather, change_weather, partition,
-    stall,       slow_down,    end_call,     end_call,       restart,        dry_pool,
-    dry_packets, dry_pool,     freeze,       freeze,
+    reload,   change_roles, change_roles, change_weather, change_weather, partition,
+    stall,    slow_down,    end_call,     end_call,       crash,          restart,
+    dry_pool, dry_packets,  dry_pool,     freeze,         freeze,
 };
+
+static enum host_id some_host(void)
+{
+    static const enum host_id firsts[SUBJECT_COUNT] = {[SUBJECT_HOPS] = HOST_HOP_A,
+                                                       [SUBJECT_PARTNERS] = HOST_PARTNER_1,
+                                                       [SUBJECT_SERVERS] = HOST_SERVER_1};
+    return sim.subject == SUBJECT_ANY || sim_one_in(3) ? sim_below(HOST_COUNT)
+                                                       : firsts[sim.subject] + sim_below(2);
+}
 
 static void strike(void)
 {
@@ -164,7 +180,7 @@ static void strike(void)
     do
         kind = sim_below(ARRAY_SIZE(kinds));
     while (!(enabled >> kind & 1));
-    kinds[kind](sim_one_in(3) ? HOST_HOP_A + sim_below(2) : sim_below(HOST_COUNT));
+    kinds[kind](some_host());
     strike_at = sim_next_of(strike_count);
 }
 

@@ -147,8 +147,8 @@ static void check_order(const struct entry *entry, const struct call *call)
     uint32_t *next =
         is_settled ? stream->next[SETTLED] : &stream->next[entry->service][entry->conversation];
     /* What another hop left unacknowledged comes after what was moved here before. */
-    bool may_be_repeat =
-        !is_settled && daemon_count(COUNT_MESSAGES_REQUEUED) > entry->requeued_before;
+    bool may_be_repeat = !is_settled && *next > 0 &&
+                         daemon_count(COUNT_MESSAGES_REQUEUED) > entries[*next - 1].requeued_before;
     SIM_REQUIRE(number >= *next || may_be_repeat, "message %u for %s arrived after message %u",
                 number, services[entry->service].name, *next - 1);
     sim_sights[number >= *next ? SIGHT_SUCCESSION : SIGHT_EXCUSED_ORDER] += *next > 0;
@@ -187,7 +187,7 @@ static bool may_find_queue_full(const struct entry *entry)
     uint64_t room =
         ((uint64_t)shuntd.config->endpoint.message_forward_size_mb << 20) / sim.worker_count;
     if (bytes_sent < room / 4 * 3)
-        return sim.has_lacked_chunks;
+        return sim.has_lacked_room;
     return sim_has_changes() ||
            (sim.kind == RUN_STUCK_HOP &&
             routes_lead(entry->service, HOST_HOP_A, entry->version, entry->sent_at));
@@ -209,8 +209,8 @@ static void add_up(struct tally *tally, const struct entry *entry)
     tally->droppable[COUNT_DROP_HOP_LIMIT] += entry->header.hops_left == 0;
     tally->droppable[COUNT_DROP_QUEUE_FULL] += may_find_queue_full(entry);
     tally->droppable[COUNT_DROP_TOO_MANY_HOPS] += sim.has_tight_limits;
-    bool must_arrive = (entry->was_acknowledged || !sim_has_changes()) && !is_unfit &&
-                       !may_find_queue_full(entry) && !sim.has_tight_limits;
+    bool must_arrive = entry->was_acknowledged && !is_unfit && !may_find_queue_full(entry) &&
+                       !sim.has_tight_limits;
     sim_sights[SIGHT_MUST_ARRIVE] += must_arrive;
     SIM_REQUIRE(entry->arrivals > 0 || !must_arrive, "message %td for %s was lost without cause",
                 entry - entries, services[entry->service].name);
@@ -221,6 +221,31 @@ static void require_at_most(uint64_t count, const char *what, uint64_t bound, co
     SIM_REQUIRE(count <= bound, "%s: %" PRIu64 "; but %s: %" PRIu64, what, count, limit, bound);
 }
 
+static bool is_drop(enum counter counter)
+{
+    static const char prefix[] = "messages.dropped.";
+    return strncmp(counter_descriptions[counter].name, prefix, strlen(prefix)) == 0;
+}
+
+static uint64_t count_drops(const struct counters *counters)
+{
+    uint64_t count = 0;
+    for (enum counter i = 0; i < COUNTER_COUNT; i++)
+        count += counters->of[i] > 0 && is_drop(i) ? counters->of[i] : 0;
+    return count;
+}
+
+void ledger_check_balance(void)
+{
+    struct counters counters = forwarder_counters(shuntd.forwarder);
+    const uint64_t *of = counters.of;
+    uint64_t known = of[COUNT_MESSAGES_FORWARDED] + of[COUNT_MESSAGES_DELIVERED] +
+                     of[COUNT_MESSAGES_WAITING] + count_drops(&counters);
+    SIM_REQUIRE(of[COUNT_MESSAGES_RECEIVED] == known,
+                "%" PRIu64 " messages were received, and %" PRIu64 " are accounted for",
+                of[COUNT_MESSAGES_RECEIVED], known);
+}
+
 void ledger_audit(const struct counters *counters)
 {
     const uint64_t *of = counters->of;
@@ -228,18 +253,13 @@ void ledger_audit(const struct counters *counters)
     for (const struct entry *entry = entries; entry < entries + entry_count; entry++)
         add_up(&tally, entry);
 
-    uint64_t dropped = 0;
-    for (int i = 0; i < COUNTER_COUNT; i++) {
-        if (!strstr(counter_descriptions[i].name, "messages.dropped."))
-            continue;
-        dropped += of[i];
-        require_at_most(of[i], counter_descriptions[i].name, tally.droppable[i], "with cause");
-    }
+    for (enum counter i = 0; i < COUNTER_COUNT; i++)
+        if (is_drop(i))
+            require_at_most(of[i], counter_descriptions[i].name, tally.droppable[i], "with cause");
     uint64_t received = of[COUNT_MESSAGES_RECEIVED];
     uint64_t passed = of[COUNT_MESSAGES_FORWARDED] + of[COUNT_MESSAGES_DELIVERED];
-    SIM_REQUIRE(received == passed + dropped,
-                "%" PRIu64 " messages were received, %" PRIu64 " passed on and %" PRIu64 " dropped",
-                received, passed, dropped);
+    uint64_t dropped = count_drops(counters);
+    require_at_most(of[COUNT_MESSAGES_WAITING], "counted as waiting", 0, "in the pools");
     require_at_most(received, "counted as received", entry_count, "sent");
     require_at_most(tally.acknowledged, "acknowledged", received, "counted as received");
     require_at_most(passed, "counted as passed on", tally.arrived, "arrived");

@@ -31,5 +31,8 @@ void ledger_take_acknowledgement(struct call *call);
 /* Checks its bytes, its destination and its order. */
 void ledger_receive(const struct call *call, const struct frame_header *frame);
 
+/* Whatever the daemon has received, it must have passed on, dropped or kept. */
+void ledger_check_balance(void);
+
 /* Compares the daemon's counters with what was seen. Nothing may be on its way. */
 void ledger_audit(const struct counters *counters);

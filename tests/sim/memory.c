@@ -1,15 +1,17 @@
 #include "memory.h"
 
+#include <malloc.h>
 #include <rte_mbuf.h>
 #include <sys/mman.h>
 
+#include "base/arena.h"
 #include "sim.h"
 
 enum {
     PAGE = 4096,
     MAX_BLOCKS = 1024,
     LARGEST_BLOCK = 256 << 20,
-    PACKETS = 16383,
+    PACKETS = 8191,
     PACKET_CACHE = 256,
 };
 
@@ -48,9 +50,9 @@ static void *allocate(size_t size, int numa_node UNUSED)
             .size = size};
         SIM_REQUIRE(block->start != MAP_FAILED, "mmap: %m");
         madvise(block->start, size, MADV_NOHUGEPAGE);
+        /* A page that is swapped out would be missed. Where locking is allowed, none is. */
+        mlock2(block->start, size, MLOCK_ONFAULT);
     }
-    /* A page that is swapped out would be missed. Where locking is allowed, none is. */
-    mlock2(block->start, size, MLOCK_ONFAULT);
     clear_touched_pages(block);
     block->is_in_use = true;
     return block->start;
@@ -62,7 +64,7 @@ static void release(void *start, size_t size UNUSED)
         block->is_in_use &= block->start != start;
 }
 
-struct arena memory_arena(void)
+struct arena __wrap_arena_on_heap(void)
 {
     return (struct arena){.allocate = allocate, .release = release};
 }
@@ -110,6 +112,8 @@ static struct rte_mempool *make_packets(const char *name)
 
 void memory_init(void)
 {
+    mallopt(M_TRIM_THRESHOLD, LARGEST_BLOCK);
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
     memory_daemon_packets = make_packets("daemon");
     memory_peer_packets = make_packets("peers");
 }

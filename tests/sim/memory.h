@@ -4,14 +4,11 @@
 
 #include <rte_mempool.h>
 
-#include "base/arena.h"
-
 /* What the daemon gets for its packets. The peers have a pool of their own. */
 extern struct rte_mempool *memory_daemon_packets;
 extern struct rte_mempool *memory_peer_packets;
 
 void memory_init(void);
-struct arena memory_arena(void);
 
 /* Fails the run unless every block and packet buffer has been given back. */
 void memory_check_returned(void);

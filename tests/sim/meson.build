@@ -1,6 +1,7 @@
 # The linker sends the product's calls of these to __wrap_NAME, in outside.c, memory.c and wire.c.
 substituted = [
   'arc4random_buf',
+  'arena_on_heap',
   'clock_cycles',
   'crypto_shorthash_siphash24',
   'rte_eal_has_hugepages',
@@ -20,7 +21,7 @@ endforeach
 sim = executable('sim',
   files('daemon.c', 'faults.c', 'ledger.c', 'main.c', 'memory.c', 'outside.c', 'peer.c',
         'reach.c', 'receivers.c', 'roles.c', 'routes.c', 'run.c', 'senders.c', 'tunnels.c', 'wire.c'),
-  c_args: '-Wno-missing-prototypes',
+  c_args: ['-Wno-missing-prototypes', '-Wno-missing-field-initializers'],
   link_args: wraps,
   dependencies: [control, ring_driver, xxhash])
 

@@ -167,7 +167,7 @@ static void begin_peer(struct peer *peer, enum host_id id)
 
 void peers_begin(void)
 {
-    arena = memory_arena();
+    arena = arena_on_heap();
     last_id = 0;
     timer_wheel_init(&timers, sim.now);
     pool_init(&chunks, &arena, CHUNK_SIZE, CHUNKS);
@@ -230,6 +230,13 @@ bool peers_poll(void)
     for (struct peer *peer = peers; peer < peers + HOST_COUNT; peer++)
         was_busy |= poll_peer(peer);
     return was_busy;
+}
+
+void peer_crash(enum host_id host, uint64_t until)
+{
+    peers[host].refuses_until = until;
+    abort_calls(&peers[host]);
+    sim_sights[SIGHT_CRASH]++;
 }
 
 void peer_restart(enum host_id host, uint32_t down_ms)

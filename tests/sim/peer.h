@@ -59,6 +59,8 @@ void peers_advance(void);
 /* Returns whether any packet moved. */
 bool peers_poll(void);
 
+/* Its program dies: connections are reset, and new ones refused. */
+void peer_crash(enum host_id host, uint64_t until);
 /* It forgets its connections without a word, and may come back with another MAC address. */
 void peer_restart(enum host_id host, uint32_t down_ms);
 /* NULL if it has none. */

@@ -12,7 +12,7 @@ void senders_act(void);
 /* NULL once all probes have arrived, else a way that still lacks one. */
 const char *senders_unproven(void);
 bool senders_are_flushed(void);
-/* They dial no more. */
+/* They dial no more, but some send a last burst for the daemon to drain. */
 void senders_retire(void);
 
 /* receivers.c: the next hops, the mirror partners and the configuration service. */

@@ -9,6 +9,7 @@
 
 enum {
     MAX_ROUNDS_PER_MS = 100000,
+    STEPS_PER_BALANCE = 32,
     /* A request to the configuration service may stay open for 30 s, and then rests for 10. */
     RECOVERY_LIMIT_MS = 45000,
     /* Places that vanished peers hold are freed by keepalive after 80 s. */
@@ -21,14 +22,16 @@ static void choose_run(void)
     sim.worker_count = 1 + sim_below(SIM_MAX_WORKERS);
     sim.queue_count = sim_one_in(2) ? sim.worker_count : 1 + sim_below(SIM_MAX_WORKERS);
     sim.has_tight_limits = sim.kind == RUN_STORM && sim_one_in(8);
+    sim.subject = sim_below(SUBJECT_COUNT);
     sim.wraps_sequences = sim_one_in(2);
     /* The long ones outlast TCP's and the relay's time limits. */
-    uint32_t length = sim_one_in(16) ? 20000 + sim_below(100000) : 500 + sim_below(4000);
+    uint32_t length = sim_one_in(16) ? 5000 + sim_scale(120000) : 500 + sim_below(4000);
     sim.began_at = sim_one_in(4) ? (1ULL << 32) - sim_below(length) : sim_scale(1U << 31);
     sim.now = sim.began_at;
     sim.faults_end_at = sim.began_at + length;
     sim_sights[SIGHT_CLOCK_WRAP] += sim.began_at >> 32 != sim.faults_end_at >> 32;
-    sim_tell("kind %d, %u workers, %u queues%s", sim.kind, sim.worker_count, sim.queue_count,
+    static const char *const kinds[] = {"calm", "slow hops", "stuck hop", "changes", "storm"};
+    sim_tell("%s: %u workers, %u queues%s", kinds[sim.kind], sim.worker_count, sim.queue_count,
              sim.has_tight_limits ? ", tight limits" : "");
 }
 
@@ -59,6 +62,8 @@ static void step(void)
         tunnels_note_tick();
     }
     exchange_packets();
+    if (sim_one_in(STEPS_PER_BALANCE))
+        ledger_check_balance();
     sim.now += wire_quiet_for(1 + sim_below(SIM_LONGEST_STEP_MS));
 }
 
@@ -124,11 +129,14 @@ uint64_t run_seed(uint64_t seed, struct counters *outcome)
     run_until("traffic did not resume", unproven_way);
     run_until("the daemon did not come to rest", unfinished_work);
     senders_retire();
+    for (uint32_t steps = sim_below(4); steps > 0; steps--)
+        step();
     forwarder_drain(shuntd.forwarder);
     run_until("the daemon did not stop", unfinished_drain);
     run_until("buffers are missing from a pool", pool_in_debt);
 
     struct counters counters = forwarder_counters(shuntd.forwarder);
+    ledger_check_balance();
     ledger_audit(&counters);
     tunnels_audit(&counters);
     sim_digest(&counters, sizeof counters);

@@ -7,6 +7,7 @@ enum {
     PAUSE_LIMIT_MS = 200,
     LONGEST_BODY = FRAME_MAX_LENGTH - 256,
     PROBE_INTERVAL_MS = 400,
+    TRICKLE = 60, /* bursts in a run, and small ones */
 };
 
 struct sender {
@@ -44,6 +45,8 @@ static void leave(struct call *call)
     struct sender *sender = call->owner;
     if (sender->call != call)
         return;
+    SIM_REQUIRE(sim_has_changes() || sender->dial_at == UINT64_MAX,
+                "connection %u ended without a fault", call->id);
     sender->call = NULL;
     sender->dial_at = MAX(sender->dial_at, sim.now + sim_scale(500));
 }
@@ -55,27 +58,36 @@ void senders_begin(void)
 {
     static const enum host_id hosts[] = {HOST_SENDER, HOST_SENDER, HOST_BARRED_SENDER,
                                          HOST_DATABASE};
-    burst_count = SIM_PICK(4, 8, 16);
+    burst_count = SIM_PICK(4, 8, 12, TRICKLE);
     for (struct sender *sender = senders; sender < senders + ARRAY_SIZE(senders); sender++)
         *sender =
             (struct sender){.host = hosts[sender - senders], .send_at = sim_next_of(burst_count)};
     senders[0].asks_for_role = sim_one_in(2);
 }
 
+static enum service_id some_service(void)
+{
+    if (sim.subject == SUBJECT_HOPS && sim_one_in(2))
+        return SIM_PICK(SERVICE_SPARE, SERVICE_SPARE, SERVICE_MOVING, SERVICE_EXPIRING);
+    if (sim.subject == SUBJECT_PARTNERS && sim_one_in(2))
+        return SERVICE_MIRRORED;
+    return sim_below(SERVICE_COUNT);
+}
+
 /* Most are a few messages, and some are enough to fill windows and queues. */
 static void send_burst(struct sender *sender)
 {
-    bool is_flood = sim_one_in(sim_has_changes() || sim.kind == RUN_CALM ? 12 : 4);
+    bool is_flood = sim_one_in(sim_has_changes() || sim.kind == RUN_CALM ? 3 * burst_count / 2
+                                                                         : burst_count / 2);
     /* Slow hops are promised no loss only while a message takes them well under a second. */
     uint32_t longest = SIM_PICK(64, 2000, 8000, sim.kind == RUN_SLOW_HOP ? 8000 : LONGEST_BODY);
-    uint32_t count = is_flood ? 200 : sim_scale(16);
+    uint32_t count = is_flood ? 200 : sim_scale(burst_count == TRICKLE ? 4 : 16);
     uint64_t limit = sender->call->written + (is_flood ? 64000 + sim_below(200000) : 16000);
-    uint32_t focus = sim_below(is_flood ? SERVICE_COUNT : 2 * SERVICE_COUNT);
+    uint32_t focus = is_flood || sim_one_in(2) ? some_service() : SERVICE_COUNT;
     if (is_flood && !sim_has_changes())
         focus = SIM_PICK(SERVICE_FIXED, SERVICE_FIXED, SERVICE_NAMED, SERVICE_BALANCED);
     for (; count > 0 && sender->call->written < limit; count--) {
-        uint32_t service =
-            focus < SERVICE_COUNT && !sim_one_in(8) ? focus : sim_below(SERVICE_COUNT);
+        uint32_t service = focus < SERVICE_COUNT && !sim_one_in(8) ? focus : some_service();
         ledger_send(sender->call, service, is_flood ? sim_below(longest) : sim_scale(longest) - 1,
                     false);
     }
@@ -158,6 +170,9 @@ bool senders_are_flushed(void)
 
 void senders_retire(void)
 {
-    for (struct sender *sender = senders; sender < senders + ARRAY_SIZE(senders); sender++)
+    for (struct sender *sender = senders; sender < senders + ARRAY_SIZE(senders); sender++) {
         sender->dial_at = UINT64_MAX;
+        if (call_is_writable(sender->call) && sim_one_in(4))
+            send_burst(sender);
+    }
 }

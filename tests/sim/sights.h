@@ -13,7 +13,8 @@
     X(ZERO_WINDOW, "fault: a peer offers no window")                                               \
     X(RESET, "fault: a peer resets a connection")                                                  \
     X(CLOSE, "fault: a peer closes a connection")                                                  \
-    X(RESTART, "fault: a peer restarts")                                                           \
+    X(CRASH, "fault: a peer's program dies")                                                       \
+    X(RESTART, "fault: a peer's host restarts")                                                    \
     X(NEW_MAC, "fault: a peer changes its MAC address")                                            \
     X(RELOAD, "fault: a reload")                                                                   \
     X(ROLE_CHANGE, "fault: roles change")                                                          \

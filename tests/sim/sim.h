@@ -24,6 +24,14 @@ enum run_kind {
     RUN_STORM,
 };
 
+enum run_subject {
+    SUBJECT_ANY,
+    SUBJECT_HOPS,
+    SUBJECT_PARTNERS,
+    SUBJECT_SERVERS,
+    SUBJECT_COUNT,
+};
+
 struct sim {
     uint64_t seed;
     enum run_kind kind;
@@ -31,8 +39,10 @@ struct sim {
     unsigned queue_count;
     bool has_tight_limits;
     bool wraps_sequences;
-    bool has_lacked_chunks; /* for waiting messages */
-    uint64_t began_at;      /* times are in milliseconds */
+    bool has_lacked_room; /* for waiting messages, through a dry pool */
+    /* Services and faults each gather on one subject in most runs, so that rare orders occur. */
+    enum run_subject subject;
+    uint64_t began_at; /* times are in milliseconds */
     uint64_t faults_end_at;
     uint64_t now;
     uint64_t digest; /* of every packet and log line, with its time */

@@ -10,7 +10,7 @@
 enum {
     MAX_TUNNELS = 1 << 12,
     PROBE_INTERVAL_MS = 1500,
-    TUNNELS_PER_RUN = 10,
+    TUNNELS_PER_RUN = 6,
     PIECES_PER_RUN = 12,
 };
 
@@ -206,7 +206,8 @@ void tunnels_act(void)
         enum listener_id listener = sim_below(LISTENER_COUNT);
         bool is_from_server = listener != LISTENER_MIRRORED && sim_one_in(2);
         dial(is_from_server ? HOST_SERVER_1 + sim_below(2) : HOST_CLIENT, listener, 200000);
-        dial_at = sim_next_of(TUNNELS_PER_RUN);
+        dial_at =
+            sim_next_of(sim.subject == SUBJECT_SERVERS ? 3 * TUNNELS_PER_RUN : TUNNELS_PER_RUN);
         dial_at = MIN(dial_at, sim.faults_end_at);
         return;
     }
