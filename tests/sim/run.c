@@ -22,6 +22,7 @@ static void choose_run(void)
     sim.worker_count = 1 + sim_below(SIM_MAX_WORKERS);
     sim.queue_count = sim_one_in(2) ? sim.worker_count : 1 + sim_below(SIM_MAX_WORKERS);
     sim.has_tight_limits = sim.kind == RUN_STORM && sim_one_in(8);
+    sim.has_slow_workers = sim.kind == RUN_STORM && sim_one_in(3);
     sim.subject = sim_below(SUBJECT_COUNT);
     sim.wraps_sequences = sim_one_in(2);
     /* The long ones outlast TCP's and the relay's time limits. */
@@ -41,7 +42,8 @@ static void exchange_packets(void)
     for (int round = 0; was_busy; round++) {
         SIM_REQUIRE(round < MAX_ROUNDS_PER_MS, "packets go round without end");
         was_busy = wire_deliver();
-        was_busy |= daemon_poll();
+        if (round == 0 || !sim.has_slow_workers || sim.now >= sim.faults_end_at)
+            was_busy |= daemon_poll();
         was_busy |= wire_take_from_daemon();
         was_busy |= peers_poll();
     }

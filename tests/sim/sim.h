@@ -39,7 +39,8 @@ struct sim {
     unsigned queue_count;
     bool has_tight_limits;
     bool wraps_sequences;
-    bool has_lacked_room; /* for waiting messages, through a dry pool */
+    bool has_slow_workers; /* so work that takes many rounds meets new packets */
+    bool has_lacked_room;  /* for waiting messages, through a dry pool */
     /* Services and faults each gather on one subject in most runs, so that rare orders occur. */
     enum run_subject subject;
     uint64_t began_at; /* times are in milliseconds */
