@@ -114,9 +114,8 @@ void daemon_tick(void)
 }
 
 /* What lib/control/reload.c does, without its helper thread. */
-void daemon_reload(bool is_last)
+void daemon_reload(void)
 {
-    routes_change(is_last);
     sim_sights[SIGHT_RELOAD]++;
     struct routing old = *forwarder_routing(shuntd.forwarder);
     struct config *fresh = load_config();

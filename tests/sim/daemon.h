@@ -39,7 +39,8 @@ bool daemon_has_frozen_worker(void);
 bool daemon_tick_is_due(void);
 /* The control core's turn. */
 void daemon_tick(void);
-void daemon_reload(bool is_last);
+/* After routes_change. */
+void daemon_reload(void);
 
 /* The hash by which the control core knows that host's <sql_server>. */
 uint64_t daemon_sql_server(enum host_id host);

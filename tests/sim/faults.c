@@ -104,7 +104,8 @@ static void crash(enum host_id host)
 static void reload(enum host_id host UNUSED)
 {
     sim_tell("fault: a reload");
-    daemon_reload(false);
+    routes_change(false);
+    daemon_reload();
 }
 
 static void change_roles(enum host_id host UNUSED)
@@ -181,7 +182,8 @@ static void strike(void)
         kind = sim_below(ARRAY_SIZE(kinds));
     while (!(enabled >> kind & 1));
     kinds[kind](some_host());
-    strike_at = sim_next_of(strike_count);
+    /* Some come while the daemon still deals with the last. */
+    strike_at = sim_one_in(4) ? sim.now + sim_scale(30) : sim_next_of(strike_count);
 }
 
 static void repay_loans(void)
@@ -210,8 +212,10 @@ static void heal(void)
         peers[host].bytes_per_ms = 0;
         peers[host].refuses_until = 0;
     }
-    if (routes_version() > 0)
-        daemon_reload(true);
+    if (routes_version() > 0) {
+        routes_change(true);
+        daemon_reload();
+    }
     roles_change(PAIR_PEERS, true);
     roles_change(PAIR_SERVERS, true);
     roles_change_database(true);
@@ -220,8 +224,8 @@ static void heal(void)
 void faults_begin(void)
 {
     has_healed = false;
-    strike_count = SIM_PICK(5, 15, 40);
-    strike_at = sim_has_changes() ? sim.now : UINT64_MAX;
+    strike_count = SIM_PICK(4, 12, 30);
+    strike_at = sim_has_changes() && !sim.is_scripted ? sim.now : UINT64_MAX;
     enabled = sim_one_in(2) ? UINT32_MAX : 1 + sim_below((1U << ARRAY_SIZE(kinds)) - 1);
     if (sim.kind == RUN_CHANGES)
         enabled = (1U << GENTLE_KINDS) - 1;

@@ -267,6 +267,8 @@ void ledger_audit(const struct counters *counters)
     require_at_most(tally.innocent, "lost through no fault of their own",
                     of[COUNT_DROP_QUEUE_FULL] + of[COUNT_DROP_TOO_MANY_HOPS], "found no room");
     require_at_most(tally.repeats, "repeated", of[COUNT_MESSAGES_REQUEUED], "counted as requeued");
-    if (sim.kind != RUN_STORM)
+    if (sim.kind != RUN_STORM) {
         require_at_most(tally.repeats, "repeated", 0, "connections broken");
+        require_at_most(of[COUNT_HOP_FAILURES], "failures of next hops", 0, "connections broken");
+    }
 }

@@ -6,6 +6,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "cases.h"
 #include "memory.h"
 #include "reach.h"
 #include "run.h"
@@ -20,6 +21,8 @@ enum {
     REPLAY_EVERY = 10,
     CPU_SECONDS_FOR_A_RUN = 30,
 };
+
+static void (*script)(void);
 
 /* Made beforehand, since a signal handler may not format it. */
 static char last_words[64];
@@ -67,7 +70,7 @@ static uint64_t run_watched(uint64_t seed, struct counters *outcome)
     last_words_length =
         (size_t)snprintf(last_words, sizeof last_words, "seed %" PRIu64 " crashed or hung\n", seed);
     setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = CPU_SECONDS_FOR_A_RUN}, NULL);
-    return run_seed(seed, outcome);
+    return run_seed(seed, script, outcome);
 }
 
 /* A replay comes after other seeds, so that whatever one run leaves to the next shows too. */
@@ -96,17 +99,25 @@ static bool read_number(const char *text, uint64_t *number)
     return *text >= '0' && *text <= '9' && *end == '\0';
 }
 
+static bool choose_case(const char *name)
+{
+    for (size_t i = 0; i < sim_case_count; i++)
+        if (strcmp(sim_cases[i].name, name) == 0)
+            script = sim_cases[i].play;
+    return script;
+}
+
 int main(int argc, char **argv)
 {
     int option;
-    while ((option = getopt(argc, argv, "v")) == 'v')
-        sim_verbosity++;
+    while ((option = getopt(argc, argv, "vc:")) == 'v' || (option == 'c' && choose_case(optarg)))
+        sim_verbosity += option == 'v';
     uint64_t first;
     uint64_t count = 1;
     int given = argc - optind;
     if (option != -1 || given < 1 || given > 2 || !read_number(argv[optind], &first) ||
         (given == 2 && (!read_number(argv[optind + 1], &count) || count == 0))) {
-        fputs("usage: sim [-v | -vv] FIRST_SEED [COUNT]\n", stderr);
+        fputs("usage: sim [-v | -vv] [-c CASE] FIRST_SEED [COUNT]\n", stderr);
         return EXIT_USAGE;
     }
 
@@ -120,7 +131,7 @@ int main(int argc, char **argv)
 
     uint64_t digest = run_seeds(first, count);
     last_words_length = 0;
-    bool has_reached_all = reach_report();
+    bool has_reached_all = script || reach_report();
     printf("%" PRIu64 " seeds from %" PRIu64 " passed, with digest %016" PRIx64 "\n", count, first,
            digest);
     rte_eal_cleanup();

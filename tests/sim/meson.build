@@ -19,10 +19,14 @@ foreach name : substituted
 endforeach
 
 sim = executable('sim',
-  files('daemon.c', 'faults.c', 'ledger.c', 'main.c', 'memory.c', 'outside.c', 'peer.c',
+  files('cases.c', 'daemon.c', 'faults.c', 'ledger.c', 'main.c', 'memory.c', 'outside.c', 'peer.c',
         'reach.c', 'receivers.c', 'roles.c', 'routes.c', 'run.c', 'senders.c', 'tunnels.c', 'wire.c'),
   c_args: ['-Wno-missing-prototypes', '-Wno-missing-field-initializers'],
   link_args: wraps,
   dependencies: [control, ring_driver, xxhash])
 
 test('sim', sim, args: ['1', get_option('b_sanitize') == 'none' ? '1000' : '200'], timeout: 300)
+foreach name : ['address-returns', 'routes-change-twice']
+  test('sim-' + name, sim, args: ['-c', name, '1', '10'], timeout: 300)
+endforeach
+test('sim-replay', find_program('replay.sh'), args: sim, timeout: 300)

@@ -5,10 +5,13 @@
 #pragma once
 
 #include "peer.h"
+#include "routes.h"
 
 /* senders.c */
 void senders_begin(void);
 void senders_act(void);
+/* For a case. All go on one connection. */
+void senders_send(enum service_id service, uint32_t count, uint32_t body_length);
 /* NULL once all probes have arrived, else a way that still lacks one. */
 const char *senders_unproven(void);
 bool senders_are_flushed(void);

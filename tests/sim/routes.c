@@ -66,6 +66,12 @@ void routes_change(bool is_last)
     versions[current] = choose_version(is_last);
 }
 
+void routes_move(enum host_id hop)
+{
+    routes_change(true);
+    versions[current].moving_hop = hop;
+}
+
 uint32_t routes_version(void)
 {
     return current;

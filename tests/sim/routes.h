@@ -55,6 +55,8 @@ extern const struct guid routes_sql_instance;
 void routes_begin(void);
 /* Chooses the next configuration. The last one lets everything through. */
 void routes_change(bool is_last);
+/* The same, with SERVICE_MOVING at that hop. */
+void routes_move(enum host_id hop);
 void routes_print(FILE *file);
 /* Counts the changes. */
 uint32_t routes_version(void);

@@ -12,21 +12,25 @@ enum {
     STEPS_PER_BALANCE = 32,
     /* A request to the configuration service may stay open for 30 s, and then rests for 10. */
     RECOVERY_LIMIT_MS = 45000,
-    /* Places that vanished peers hold are freed by keepalive after 80 s. */
-    TIGHT_RECOVERY_LIMIT_MS = 180000,
+    /* What vanished peers hold is freed by keepalive after 80 s. */
+    KEEPALIVE_LIMIT_MS = 180000,
+    SCRIPT_LIMIT_MS = 60000,
+    GREETING_MS = 200,
 };
 
 static void choose_run(void)
 {
-    sim.kind = sim_one_in(3) ? sim_below(RUN_STORM) : RUN_STORM;
+    sim.kind = !sim.is_scripted && sim_one_in(3) ? sim_below(RUN_STORM) : RUN_STORM;
     sim.worker_count = 1 + sim_below(SIM_MAX_WORKERS);
     sim.queue_count = sim_one_in(2) ? sim.worker_count : 1 + sim_below(SIM_MAX_WORKERS);
-    sim.has_tight_limits = sim.kind == RUN_STORM && sim_one_in(8);
-    sim.has_slow_workers = sim.kind == RUN_STORM && sim_one_in(3);
+    bool is_wild = sim.kind == RUN_STORM && !sim.is_scripted;
+    sim.has_tight_limits = is_wild && sim_one_in(8);
+    sim.has_slow_workers = is_wild && sim_one_in(3);
     sim.subject = sim_below(SUBJECT_COUNT);
     sim.wraps_sequences = sim_one_in(2);
     /* The long ones outlast TCP's and the relay's time limits. */
     uint32_t length = sim_one_in(16) ? 5000 + sim_scale(120000) : 500 + sim_below(4000);
+    length = sim.is_scripted ? SCRIPT_LIMIT_MS : length;
     sim.began_at = sim_one_in(4) ? (1ULL << 32) - sim_below(length) : sim_scale(1U << 31);
     sim.now = sim.began_at;
     sim.faults_end_at = sim.began_at + length;
@@ -69,11 +73,16 @@ static void step(void)
     sim.now += wire_quiet_for(1 + sim_below(SIM_LONGEST_STEP_MS));
 }
 
-/* `obstacle` gives NULL once the goal is reached. */
-static void run_until(const char *goal, const char *(*obstacle)(void))
+void run_for(uint32_t ms)
 {
-    uint64_t deadline =
-        sim.now + (sim.has_tight_limits ? TIGHT_RECOVERY_LIMIT_MS : RECOVERY_LIMIT_MS);
+    for (uint64_t end = sim.now + ms; sim.now < end;)
+        step();
+}
+
+/* `obstacle` gives NULL once the goal is reached. */
+static void run_until(const char *goal, const char *(*obstacle)(void), uint32_t limit_ms)
+{
+    uint64_t deadline = sim.now + limit_ms;
     for (const char *cause; (cause = obstacle()); step())
         SIM_REQUIRE(sim.now < deadline, "%s: %s", goal, cause);
 }
@@ -107,9 +116,10 @@ static const char *pool_in_debt(void)
     return NULL;
 }
 
-static void begin(uint64_t seed)
+static void begin(uint64_t seed, bool is_scripted)
 {
     sim_begin(seed);
+    sim.is_scripted = is_scripted;
     choose_run();
     routes_begin();
     daemon_begin();
@@ -123,19 +133,24 @@ static void begin(uint64_t seed)
     faults_begin();
 }
 
-uint64_t run_seed(uint64_t seed, struct counters *outcome)
+uint64_t run_seed(uint64_t seed, void (*script)(void), struct counters *outcome)
 {
-    begin(seed);
-    while (sim.now < sim.faults_end_at)
-        step();
-    run_until("traffic did not resume", unproven_way);
-    run_until("the daemon did not come to rest", unfinished_work);
+    begin(seed, script);
+    if (script) {
+        run_for(GREETING_MS);
+        script();
+        sim.faults_end_at = sim.now;
+    }
+    run_for((uint32_t)(sim.faults_end_at - sim.now));
+    uint32_t limit_ms = sim.has_tight_limits ? KEEPALIVE_LIMIT_MS : RECOVERY_LIMIT_MS;
+    run_until("traffic did not resume", unproven_way, limit_ms);
+    run_until("the daemon did not come to rest", unfinished_work, limit_ms);
     senders_retire();
     for (uint32_t steps = sim_below(4); steps > 0; steps--)
         step();
     forwarder_drain(shuntd.forwarder);
-    run_until("the daemon did not stop", unfinished_drain);
-    run_until("buffers are missing from a pool", pool_in_debt);
+    run_until("the daemon did not stop", unfinished_drain, limit_ms);
+    run_until("buffers are missing from a pool", pool_in_debt, KEEPALIVE_LIMIT_MS);
 
     struct counters counters = forwarder_counters(shuntd.forwarder);
     ledger_check_balance();

@@ -94,6 +94,13 @@ static void send_burst(struct sender *sender)
     sender->send_at = sim_next_of(burst_count);
 }
 
+void senders_send(enum service_id service, uint32_t count, uint32_t body_length)
+{
+    SIM_REQUIRE(call_is_writable(senders[0].call), "the sender has no connection");
+    for (; count > 0; count--)
+        ledger_send(senders[0].call, service, body_length, true);
+}
+
 static bool is_proven(const struct sender *sender, enum service_id service)
 {
     return service == SERVICE_UNKNOWN ||
@@ -143,7 +150,7 @@ void senders_act(void)
             ask_for_role(sender);
         if (sim.now >= sim.faults_end_at)
             send_probes(sender);
-        else if (sim.now >= sender->send_at)
+        else if (sim.now >= sender->send_at && !sim.is_scripted)
             send_burst(sender);
     }
 }

@@ -38,6 +38,7 @@ struct sim {
     unsigned worker_count;
     unsigned queue_count;
     bool has_tight_limits;
+    bool is_scripted; /* by a case */
     bool wraps_sequences;
     bool has_slow_workers; /* so work that takes many rounds meets new packets */
     bool has_lacked_room;  /* for waiting messages, through a dry pool */
