@@ -63,7 +63,7 @@ static void shrink(struct backlog *backlog, uint64_t bytes)
     if (backlog->bytes > 0)
         return;
     list_remove(&backlog->link);
-    list_remove(&backlog->stale);
+    backlog_end_staleness(backlog);
     backlog->swept_services = backlog->unswept_services = (struct service_set){{0}};
     store->backlog_count--;
     if (store->greediest == backlog)
@@ -190,6 +190,8 @@ struct message_note backlog_first_note(const struct backlog *backlog)
 
 void backlog_restart_sweep(struct backlog *backlog)
 {
+    if (backlog->has_taken_in)
+        backlog->early_bytes += backlog->swept.frames.length;
     if (message_queue_is_empty(&backlog->unswept))
         backlog->unswept_services = (struct service_set){{0}};
     service_set_add_all(&backlog->unswept_services, &backlog->swept_services);

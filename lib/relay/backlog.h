@@ -38,6 +38,8 @@ struct backlog {
     struct service_set unswept_services;
     struct list stale;    /* see relay/reroute.h */
     uint64_t stale_bytes; /* what the last slice left in `unswept` */
+    bool has_taken_in;    /* from another backlog, since it became stale */
+    uint64_t early_bytes; /* at the front of `unswept`, and once in `swept` with such messages */
 };
 
 /* `spare_chunks` covers the partly filled chunk at each end of each queue. */
@@ -81,6 +83,13 @@ void backlog_pop_unswept(struct backlog *backlog);
 static inline bool backlog_is_stale(const struct backlog *backlog)
 {
     return list_is_linked(&backlog->stale);
+}
+
+static inline void backlog_end_staleness(struct backlog *backlog)
+{
+    list_remove(&backlog->stale);
+    backlog->has_taken_in = false;
+    backlog->early_bytes = 0;
 }
 
 static inline bool backlog_is_first_stale(const struct backlog *backlog)

@@ -164,6 +164,8 @@ static struct list *place(struct relay *relay, struct message *message,
     if (urgency != URGENCY_MOVED &&
         reroute_would_overtake(&relay->reroute, destination.backlog, message))
         return &relay->reroute.paused_senders;
+    if (urgency == URGENCY_MOVED && destination.backlog != relay->reroute.current)
+        destination.backlog->has_taken_in |= backlog_is_stale(destination.backlog);
     struct hop *hop = destination.hop;
     if (!hop) {
         hold(relay, destination.backlog, message, urgency);

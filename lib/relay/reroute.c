@@ -51,10 +51,23 @@ static uint64_t take_slice(struct relay *relay, struct backlog *backlog, uint64_
     relay->reroute.current = NULL;
     backlog->stale_bytes = backlog->unswept.frames.length;
     if (message_queue_is_empty(&backlog->unswept)) {
-        list_remove(&backlog->stale);
+        backlog_end_staleness(backlog);
+        relay->reroute.has_finished_any = true;
         backlog_restart_sweep(backlog);
     }
     return done;
+}
+
+/* The later messages of their conversations may be in any other stale backlog. */
+static void take_early_parts(struct relay *relay)
+{
+    LIST_EACH (link, &relay->reroute.stale) {
+        struct backlog *backlog = CONTAINER_OF(link, struct backlog, stale);
+        uint64_t bytes = backlog->early_bytes;
+        backlog->early_bytes = 0;
+        if (bytes > 0)
+            take_slice(relay, backlog, bytes);
+    }
 }
 
 void reroute_some(struct relay *relay)
@@ -64,6 +77,7 @@ void reroute_some(struct relay *relay)
         return;
     list_move_all(&reroute->marked, &reroute->stale);
     list_move_all(&reroute->stale, &reroute->marked);
+    take_early_parts(relay);
     reroute->in_one = reroute->in_several = (struct service_set){{0}};
 
     uint64_t slice = slice_bytes(relay);
@@ -78,8 +92,6 @@ void reroute_some(struct relay *relay)
             stalled_bytes += take_slice(relay, backlog, slice);
         if (backlog_is_stale(backlog))
             service_set_add_all(&reroute->in_one, services);
-        else
-            reroute->has_finished_any = true;
     }
     if (!reroute_is_under_way(reroute))
         reroute->restarts = 0;

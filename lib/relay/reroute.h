@@ -3,9 +3,10 @@
  * The owning worker only.
  *
  * A backlog that is marked is stale: it keeps its messages, but sends none that has not been looked
- * at. Three rules keep each service's messages in order meanwhile:
+ * at. Four rules keep each service's messages in order meanwhile:
  *  - a stale backlog waits for those ahead of it that may hold the same service;
  *  - what moves into a stale backlog goes before the part that is still to be looked at;
+ *  - if that backlog must start over, what it had looked at is routed again at once;
  *  - a new message pauses its sender if its service may be in a stale backlog other than the one
  *    that it would join.
  */
