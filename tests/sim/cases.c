@@ -24,7 +24,7 @@ static void routes_change_twice(void)
     routes_move(HOST_HOP_A);
     daemon_reload();
     senders_send(SERVICE_MOVING, 100, 1000);
-    senders_send(SERVICE_NAMED, 100, 1000);
+    senders_send(SERVICE_BALANCED, 100, 1000);
     run_for(1000);
     sim.has_slow_workers = true;
     routes_move(HOST_HOP_B);
