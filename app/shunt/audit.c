@@ -59,7 +59,7 @@ const struct audit_forwarder *audit_find_forwarder(const struct audit *audit,
     struct ip_endpoint endpoint = address ? resolve(audit, address) : (struct ip_endpoint){0};
     for (size_t i = 0; i < audit->forwarder_count; i++) {
         const struct config *config = audit->forwarders[i].config;
-        if (config->has_endpoint && ip_endpoint_equal(&config->endpoint.address, &endpoint))
+        if (ip_endpoints_contain(&config->endpoint.address, &endpoint))
             return &audit->forwarders[i];
     }
     return NULL;

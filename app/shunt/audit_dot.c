@@ -14,7 +14,7 @@ static void print_nodes(const struct audit_forwarder *forwarder, size_t number)
     const struct config *config = forwarder->config;
     printf("  subgraph cluster_%zu {\n    label=\"%s\\n%s\";\n", number,
            text_escape_string(forwarder->path).text,
-           config->has_endpoint ? ip_endpoint_format(&config->endpoint.address).text : "");
+           ip_endpoints_format(&config->endpoint.address).text);
     for (uint16_t id = 1; id <= router_database_count(config->router); id++)
         printf("    t%zu_%u [shape=cylinder, label=\"%s\"];\n", number, id,
                text_escape_string(router_database_by_id(config->router, id)->name).text);

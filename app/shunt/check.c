@@ -62,7 +62,7 @@ static void print_text(const char *path, const struct config *config, const json
         printf("%zu passthrough listener%s, ", config->listener_count,
                plural(config->listener_count));
     if (config->has_endpoint)
-        printf("endpoint %s\n", ip_endpoint_format(&config->endpoint.address).text);
+        printf("endpoint %s\n", ip_endpoints_format(&config->endpoint.address).text);
     else
         puts("no endpoint");
     if (config->endpoint.tls)
@@ -77,7 +77,7 @@ static void print_text(const char *path, const struct config *config, const json
 
 static json_t *describe(const struct config *config, json_t *servers)
 {
-    struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
+    struct interface_text endpoint = ip_endpoints_format(&config->endpoint.address);
     return command_need(json_pack(
         "{sb sI sI sI sI ss? sI so* sO*}", "valid", true, "routes",
         (json_int_t)router_route_count(config->router), "expired_routes",

@@ -29,14 +29,27 @@ struct interface_way interface_way_to(const struct interface *interface,
     return best;
 }
 
+static void append(struct interface_text *list, const struct ip_address *address,
+                   struct ip_text word)
+{
+    size_t used = strlen(list->text);
+    if (!ip_is_none(address))
+        snprintf(list->text + used, sizeof list->text - used, "%s%s", used ? " " : "", word.text);
+}
+
 struct interface_text interface_format(const struct interface *interface)
 {
-    struct interface_text result = {""};
-    for (int family = 0; family < IP_FAMILIES; family++) {
-        size_t used = strlen(result.text);
-        if (!ip_is_none(&interface->subnets[family].address))
-            snprintf(result.text + used, sizeof result.text - used, "%s%s", used ? " " : "",
-                     ip_prefix_format(&interface->subnets[family]).text);
-    }
-    return result;
+    struct interface_text list = {""};
+    for (int family = 0; family < IP_FAMILIES; family++)
+        append(&list, &interface->subnets[family].address,
+               ip_prefix_format(&interface->subnets[family]));
+    return list;
+}
+
+struct interface_text ip_endpoints_format(const struct ip_endpoints *endpoints)
+{
+    struct interface_text list = {""};
+    for (int family = 0; family < IP_FAMILIES; family++)
+        append(&list, &endpoints->of[family].address, ip_endpoint_format(&endpoints->of[family]));
+    return list;
 }

@@ -1,4 +1,4 @@
-/* A port's addresses and routes, and where they lead. Any thread. */
+/* What has an address in each family: a port, with its routes, and the endpoint. Any thread. */
 #pragma once
 
 #include "base/address.h"
@@ -16,6 +16,11 @@ struct interface {
     struct ip_prefix subnets[IP_FAMILIES]; /* each with the port's own address, or none */
     unsigned route_count;
     struct ip_route routes[INTERFACE_MAX_ROUTES];
+};
+
+/* One thing that listens in either family, or in both. */
+struct ip_endpoints {
+    struct ip_endpoint of[IP_FAMILIES]; /* an unused one has no address */
 };
 
 struct interface_text {
@@ -53,3 +58,13 @@ struct interface_way interface_way_to(const struct interface *interface,
 
 /* The subnets, with a space between. */
 struct interface_text interface_format(const struct interface *interface);
+
+static inline bool ip_endpoints_contain(const struct ip_endpoints *endpoints,
+                                        const struct ip_endpoint *endpoint)
+{
+    return !ip_is_none(&endpoint->address) &&
+           ip_endpoint_equal(&endpoints->of[ip_family(&endpoint->address)], endpoint);
+}
+
+/* With a space between; empty if there is none. */
+struct interface_text ip_endpoints_format(const struct ip_endpoints *endpoints);

@@ -32,7 +32,7 @@ struct config_port {
 };
 
 struct config_endpoint {
-    struct ip_endpoint address;
+    struct ip_endpoints address;
     struct ip_prefix_list allow;
     struct ip_prefix_list learned_allow;
     struct tls_files tls_files; /* all NULL when encryption is disabled */

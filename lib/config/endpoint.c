@@ -14,6 +14,19 @@ const char *config_read_listener_address(const char *text, struct ip_endpoint *e
     return loader_host_fault(&endpoint->address);
 }
 
+static const char *add_address(void *endpoints, const char *text)
+{
+    struct ip_endpoint address;
+    const char *fault = config_read_listener_address(text, &address);
+    if (fault)
+        return fault;
+    struct ip_endpoint *slot = &((struct ip_endpoints *)endpoints)->of[ip_family(&address.address)];
+    if (!ip_is_none(&slot->address))
+        return "the endpoint has at most one IPv4 and one IPv6 address";
+    *slot = address;
+    return NULL;
+}
+
 static bool read_encryption(struct loader *loader, const struct xml_tag *tag, struct error *error)
 {
     struct tls_files *files = &loader->config->endpoint.tls_files;
@@ -56,9 +69,8 @@ bool loader_read_endpoint(void *owner, const struct xml_tag *tag, struct error *
                          endpoint->place);
     loader->config->has_endpoint = true;
 
-    const char *fault = config_read_listener_address(xml_value(tag, "address"), &endpoint->address);
-    if (fault)
-        return loader_refuse(tag, "address", fault, error);
+    if (!loader_words(tag, "address", add_address, &endpoint->address, error))
+        return false;
     policy->own_endpoint = endpoint->address;
     return loader_prefixes(loader, tag, "allow", &endpoint->allow, error) &&
            loader_prefixes(loader, tag, "transport_allow", &policy->transport_allow, error) &&

@@ -138,7 +138,7 @@ bool config_has_address(const struct config *config, const struct ip_address *ad
 static bool claim(struct config *config, const struct ip_address *address, const char *place,
                   struct error *error)
 {
-    if (config_has_address(config, address))
+    if (ip_is_none(address) || config_has_address(config, address))
         return true;
     if (config->address_count == CONFIG_MAX_ADDRESSES)
         return error_set(error, "%s: Shunt would have more than %d addresses", place,
@@ -156,14 +156,13 @@ static bool claim(struct config *config, const struct ip_address *address, const
 static bool claim_all(struct config *config, struct error *error)
 {
     bool is_fine = true;
-    for (size_t i = 0; i < config->port_count; i++) {
-        for (int family = 0; family < IP_FAMILIES && is_fine; family++) {
-            const struct ip_address *own = &config->ports[i].ip.subnets[family].address;
-            is_fine = ip_is_none(own) || claim(config, own, config->ports[i].place, error);
-        }
-    }
-    if (config->has_endpoint && is_fine)
-        is_fine = claim(config, &config->endpoint.address.address, config->endpoint.place, error);
+    for (size_t i = 0; i < config->port_count; i++)
+        for (int family = 0; family < IP_FAMILIES && is_fine; family++)
+            is_fine = claim(config, &config->ports[i].ip.subnets[family].address,
+                            config->ports[i].place, error);
+    for (int family = 0; family < IP_FAMILIES && is_fine; family++)
+        is_fine = claim(config, &config->endpoint.address.of[family].address,
+                        config->endpoint.place, error);
     for (size_t i = 0; i < config->listener_count && is_fine; i++) {
         const struct config_listener *listener = &config->listeners[i];
         is_fine = claim(config, &listener->address.address, listener->place, error);
@@ -234,7 +233,7 @@ static bool check_listener(const struct config *config, const struct config_list
 {
     if (listener > config->listeners && compare_endpoints(listener - 1, listener) == 0)
         return error_set(error, "its address is also used at %s", listener[-1].place);
-    if (config->has_endpoint && ip_endpoint_equal(&listener->address, &config->endpoint.address))
+    if (ip_endpoints_contain(&config->endpoint.address, &listener->address))
         return error_set(error, "its address is also used at %s", config->endpoint.place);
     return check_routes(config, listener, error);
 }

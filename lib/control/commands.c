@@ -43,7 +43,7 @@ json_t *control_status(void *context, const json_t *request UNUSED, struct error
 {
     const struct control_state *state = context;
     const struct config *config = control_config(state);
-    struct ip_text endpoint = ip_endpoint_format(&config->endpoint.address);
+    struct interface_text endpoint = ip_endpoints_format(&config->endpoint.address);
     SSL_CTX *tls = config->endpoint.tls;
     /* clang-format off */
     return json_pack("{s:s, s:o*, s:s, s:i, s:I, s:I, s:I, s:s?, s:s?, s:o*, s:I, s:b, s:o}",

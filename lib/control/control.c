@@ -168,7 +168,7 @@ static bool serve(struct control *control)
                   text_escape_string(config->listeners[i].key.service).text);
     log_write(LOG_LEVEL_INFO, "shuntd %s is forwarding%s%s (workers: %u, routes: %zu)",
               SHUNT_VERSION, config->has_endpoint ? " on " : "",
-              config->has_endpoint ? ip_endpoint_format(&config->endpoint.address).text : "",
+              ip_endpoints_format(&config->endpoint.address).text,
               forwarder_worker_count(forwarder), router_route_count(config->router));
     if (event_base_dispatch(control->loop) != 0)
         return false;

@@ -96,8 +96,7 @@ static void watch_partners(struct mirror_group *group)
         const struct route_address *address = &partner->address.address;
         if (address->is_sql_server)
             continue;
-        if (config->has_endpoint &&
-            ip_endpoint_equal(&address->endpoint, &config->endpoint.address))
+        if (ip_endpoints_contain(&config->endpoint.address, &address->endpoint))
             address = role_subject_application(&group->subject, config->router);
         if (!peer_watch_set(&partner->watch, group->mirrors->peers, address, &group->subject,
                             on_heard))

@@ -46,7 +46,7 @@ static bool is_listened_on(const struct config *config, const struct flow_key *k
 {
     struct ip_endpoint local = flow_local(key);
     return config_find_listener(config, &local) ||
-           ip_endpoint_equal(&local, &config->endpoint.address);
+           ip_endpoints_contain(&config->endpoint.address, &local);
 }
 
 static bool take_port(struct passthrough *pass, struct source *source, struct flow_key *key)

@@ -213,7 +213,7 @@ static void dial_next_candidate(struct hop *hop)
     while (hop->next_candidate < hop->candidate_count) {
         struct ip_endpoint remote = {hop->candidates[hop->next_candidate++],
                                      hop->own_copy.address.endpoint.port};
-        bool is_self = ip_endpoint_equal(&remote, &relay->with.policy.endpoint);
+        bool is_self = ip_endpoints_contain(&relay->with.policy.endpoint, &remote);
         if (is_self || router_is_sql_server(relay->with.policy.router, &remote)) {
             hop->state = is_self ? HOP_IS_SELF : HOP_IS_SQL_SERVER;
             hop->must_reroute = true;

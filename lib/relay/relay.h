@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/interface.h"
 #include "base/log.h"
 #include "relay/backlog.h"
 #include "relay/framer.h"
@@ -21,7 +22,7 @@ struct relay_policy {
     /* Messages for each route, by its index. Only this worker writes them. */
     _Atomic uint64_t *route_counts;
     _Atomic uint64_t *learned_counts;
-    struct ip_endpoint endpoint;
+    struct ip_endpoints endpoint;
     const struct ip_prefix_list *allow;
 };
 

@@ -75,7 +75,7 @@ void sender_review(struct sender *sender)
     sender->database = origins_database(&relay->origins, sender->origin);
     if (sender->is_dismissed || sender->conn.state == TCP_STATE_CLOSED)
         return;
-    if (!ip_endpoint_equal(&dialled, &relay->with.policy.endpoint) ||
+    if (!ip_endpoints_contain(&relay->with.policy.endpoint, &dialled) ||
         !ip_prefix_list_contains(relay->with.policy.allow, &key->remote) ||
         (sender->origin != ORIGIN_OUTSIDE && database_fault(sender, sender->database)))
         dismiss(sender, COUNT_CLOSED_BY_RELOAD, "the configuration no longer allows it");
@@ -97,7 +97,7 @@ bool relay_tell_sender(struct relay *relay, const struct flow_key *key,
     struct flow_entry *flow = flow_find(relay->with.flows, key);
     struct tcp_conn *conn = flow && flow->kind == FLOW_TCP ? (struct tcp_conn *)flow : NULL;
     struct ip_endpoint dialled = flow_local(key);
-    if (!conn || !ip_endpoint_equal(&dialled, &relay->with.policy.endpoint) ||
+    if (!conn || !ip_endpoints_contain(&relay->with.policy.endpoint, &dialled) ||
         conn->state != TCP_STATE_ESTABLISHED || !sender_of(conn)->framer.greeted)
         return false;
     /* A peer that misses one answer must not go on believing the last. */
@@ -234,7 +234,7 @@ static bool admit(struct tcp_stack *stack, const struct flow_key *key)
     struct relay *relay = CONTAINER_OF(stack, struct relay, tcp);
     struct ip_endpoint dialled = flow_local(key);
     if (relay->phase != RELAY_RUNNING ||
-        !ip_endpoint_equal(&dialled, &relay->with.policy.endpoint)) {
+        !ip_endpoints_contain(&relay->with.policy.endpoint, &dialled)) {
         relay_count(relay, COUNT_PACKET_NO_CONNECTION);
         return false;
     }

@@ -410,10 +410,12 @@ bool router_finish(struct router *router, const struct route_policy *policy, int
     router->is_forwarding = policy->is_forwarding;
     if (!copy_prefixes(router, &router->transport_allow, &policy->transport_allow))
         return out_of_memory(error);
-    if (!ip_is_none(&policy->own_endpoint.address)) {
+    for (int family = 0; family < IP_FAMILIES; family++) {
+        if (ip_is_none(&policy->own_endpoint.of[family].address))
+            continue;
         struct route_transport_address room;
         struct route_address *own =
-            enter_address(router, route_transport_address(&room, &policy->own_endpoint));
+            enter_address(router, route_transport_address(&room, &policy->own_endpoint.of[family]));
         if (!own)
             return out_of_memory(error);
         own->is_own_endpoint = true;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/interface.h"
 #include "route/router.h"
 
 /* The columns of sys.routes as written, in UTF-8. NULL means none. */
@@ -28,7 +29,7 @@ struct route_database_definition {
 };
 
 struct route_policy {
-    struct ip_endpoint own_endpoint; /* its address is none if there is no endpoint */
+    struct ip_endpoints own_endpoint;
     struct ip_prefix_list transport_allow;
     bool is_forwarding;
 };

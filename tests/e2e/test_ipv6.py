@@ -2,12 +2,14 @@
 
 import socket
 import struct
+from contextlib import closing
 
 import pytest
 
 from harness.frames import Message
 from harness.lab import Port, route
 from harness.passthrough import checksum, connect, exchange, listen, listener, shuntd, was_reset
+from harness.peers import Sender
 from harness.traffic import assert_carries
 from harness.waiting import wait_until
 
@@ -44,14 +46,20 @@ def test_messages_pass_on_a_port_without_ipv4(lab, six):
 
 def test_a_message_changes_family_and_a_name_falls_back_to_its_other_one(lab, six):
     far, near = lab.service(lab.add_host(30, six), 6001), lab.service(port=6002)
-    lab.add_host(31, six)  # refuses
+    client = lab.add_host(31, six)  # it refuses connections
     daemon = lab.shuntd(route("Orders", "tcp://six.test:6001"),
-                        route("Both", "tcp://both.test:6002"), ports=dual_stack(lab))
+                        route("Both", "tcp://both.test:6002"),
+                        route("Self", f"tcp://[{OWN}]:4023"), ports=dual_stack(lab),
+                        allow=f"{lab.lan.subnet} {SUBNET}", start=False)
+    daemon.rewrite("192.0.2.10:4022", f"192.0.2.10:4022 [{OWN}]:4023")
+    daemon.start()
     daemon.hosts_file.write_text("2001:db8::1e six.test\n2001:db8::1f both.test\n"
                                  f"{lab.server.address} both.test\n")
     assert daemon.report("status")["ports"][0]["address"] == f"192.0.2.10/24 {OWN}/64"
     assert_carries(lab, daemon, far, [lab.client], count=20)
-    lab.sender(daemon).send(Message("Both"))
+    with closing(Sender(client, (OWN, 4023))) as sender:
+        sender.send(Message("Both"), Message("Self"))
+        daemon.expect(forwarded=21, loop=1)
     near.wait(1)
 
 

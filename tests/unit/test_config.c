@@ -63,6 +63,7 @@ static const struct refusal against_the_schema[] = {
 };
 
 static const struct refusal beyond_the_schema[] = {
+    {LISTEN("192.0.2.10 192.0.2.11"), "at most one IPv4 and one IPv6"},
     {PORT("address='2001:db8::1/64' mtu='1279'"), "from 1280 to 9216"},
     {PORT("address='fe80::1/64'"), "link-local"},
     {PORT("address='2001:db8::1/0'"), "from 1 to 128"},
@@ -260,7 +261,7 @@ static void settings_and_their_defaults_arrive(void **state UNUSED)
 
     const struct config_endpoint *endpoint = &config->endpoint;
     assert_string_equal(strchr(endpoint->place, ':'), ":3");
-    assert_string_equal(ip_endpoint_format(&endpoint->address).text, "192.0.2.11:4022");
+    assert_string_equal(ip_endpoints_format(&endpoint->address).text, "192.0.2.11:4022");
     assert_int_equal(endpoint->allow.count, 2);
     assert_int_equal(endpoint->message_forward_size_mb, 256);
     assert_int_equal(endpoint->max_connections, 131072);

@@ -308,7 +308,7 @@ static struct router *finish(struct router *router, bool is_forwarding)
     struct error error;
     struct ip_prefix everything;
     struct route_policy policy = {
-        {ip_from_v4(htonl(0x0a000000 + OWN_HOST)), 4022}, {&everything, 1}, is_forwarding};
+        {{{ip_from_v4(htonl(0x0a000000 + OWN_HOST)), 4022}}}, {&everything, 1}, is_forwarding};
     assert_true(ip_prefix_parse("10.0.0.0/8", &everything));
     assert_true(router_add_sql_server(router, address_of(SQL_HOST).text, &error));
     assert_true(router_finish(router, &policy, BUILT_AT, &error));
