@@ -32,7 +32,9 @@ struct pool {
 static inline void pool_init(struct pool *pool, struct arena *arena, size_t object_size,
                              uint32_t capacity)
 {
-    size_t size = howmany(object_size, CACHE_LINE) * CACHE_LINE;
+    /* At a round distance from each other, like fields would compete for the same cache sets. */
+    size_t lines = howmany(object_size, CACHE_LINE);
+    size_t size = (lines < 8 ? lines : lines | 1) * CACHE_LINE;
     *pool = (struct pool){.untouched = arena_reserve(arena, size * MAX(capacity, 1)),
                           .object_size = (uint32_t)size,
                           .available = capacity,
