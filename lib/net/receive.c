@@ -402,25 +402,31 @@ static unsigned deliver_merged(struct net *net, struct burst *burst, unsigned fi
     return count;
 }
 
-static void release_packets(struct net *net, struct burst *burst)
+/* The first packet's port keeps what it can use as spares. */
+static void release_packets(struct net *net, struct burst *burst, uint16_t port)
 {
+    struct rte_mbuf **spares = net->ports[port].spares;
+    unsigned spare_count = net->ports[port].spare_count;
     unsigned left = 0;
-    for (unsigned i = 0; i < burst->count; i++) {
+    for (unsigned i = 0, count = burst->count; i < count; i++) {
         struct rte_mbuf *mbuf = burst->mbufs[i];
         if (!mbuf)
             continue;
-        struct net_port *port = &net->ports[mbuf->port];
-        if (port->spare_count < NET_SPARES && rte_mbuf_refcnt_read(mbuf) == 1 &&
-            mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf))
-            port->spares[port->spare_count++] = mbuf;
+        if (LIKELY(spare_count < NET_SPARES && mbuf->port == port &&
+                   rte_mbuf_refcnt_read(mbuf) == 1 && mbuf->nb_segs == 1 && RTE_MBUF_DIRECT(mbuf)))
+            spares[spare_count++] = mbuf;
         else
             burst->mbufs[left++] = mbuf;
     }
+    net->ports[port].spare_count = (uint16_t)spare_count;
     rte_pktmbuf_free_bulk(burst->mbufs, left);
 }
 
 static void process(struct net *net, struct burst *burst)
 {
+    if (burst->count == 0)
+        return;
+    uint16_t first_port = burst->mbufs[0]->port;
     burst->kept = burst->count;
     burst->has_strays = false;
     memset(burst->owners, (int)net->worker, sizeof burst->owners);
@@ -439,7 +445,7 @@ static void process(struct net *net, struct burst *burst)
     if (burst->has_strays)
         hand_over_strays(net, burst);
     if (burst->kept > 0)
-        release_packets(net, burst);
+        release_packets(net, burst, first_port);
 }
 
 static unsigned receive_from_queue(struct net *net, uint16_t port, uint16_t queue)
@@ -465,8 +471,7 @@ static unsigned receive_from_workers(struct net *net)
     burst.count = rte_ring_dequeue_burst(net->host->handover[net->worker], (void **)burst.mbufs,
                                          NET_BURST, NULL);
     burst.handed_over = true;
-    if (burst.count > 0)
-        process(net, &burst);
+    process(net, &burst);
     return burst.count;
 }
 

@@ -16,7 +16,7 @@ static void challenge(struct tcp_conn *conn)
     tcp_owe_ack(conn);
 }
 
-static bool is_stale(const struct tcp_conn *conn, const struct tcp_fields *in)
+static ALWAYS_INLINE bool is_stale(const struct tcp_conn *conn, const struct tcp_fields *in)
 {
     return conn->has_timestamps && in->options.has_timestamps &&
            seq_before(in->options.ts_value, conn->ts_recent);

@@ -33,13 +33,14 @@ struct WIRE_LAYOUT tcp_timestamps {
 /* Unknown options are skipped, and one of a wrong length ends the list. */
 void tcp_options_parse_any(const uint8_t *bytes, uint32_t length, struct tcp_options *options);
 
-/* False unless the header has no options, or timestamps alone. */
+/* Sets only the timestamps' fields. False unless the header has no other option. */
 static ALWAYS_INLINE bool tcp_options_parse_usual(const struct tcp_header *header,
                                                   struct tcp_options *options)
 {
     const struct tcp_timestamps *stamps = (const void *)(header + 1);
     uint32_t length = tcp_header_length(header) - (uint32_t)sizeof *header;
-    memset(options, 0, offsetof(struct tcp_options, sacks));
+    options->has_timestamps = false;
+    options->ts_value = options->ts_echo = 0;
     if (LIKELY(length == sizeof *stamps && stamps->prefix == htonl(TCP_TIMESTAMPS_PREFIX))) {
         options->has_timestamps = true;
         options->ts_value = ntohl(stamps->value);
@@ -51,6 +52,7 @@ static ALWAYS_INLINE bool tcp_options_parse_usual(const struct tcp_header *heade
 
 static inline void tcp_options_parse(const struct tcp_header *header, struct tcp_options *options)
 {
+    memset(options, 0, offsetof(struct tcp_options, sacks));
     if (!tcp_options_parse_usual(header, options))
         tcp_options_parse_any((const uint8_t *)(header + 1),
                               tcp_header_length(header) - (uint32_t)sizeof *header, options);
