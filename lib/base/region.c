@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
+#include "base/pool.h"
+
 enum {
     SMALLEST_CHUNK = 64 << 10,
     LARGEST_USUAL_CHUNK = 16 << 20,
@@ -31,6 +33,7 @@ static bool add_chunk(struct region *region, size_t needed)
     *chunk = (struct region_chunk){region->chunks, size};
     *region =
         (struct region){chunk, (char *)(chunk + 1), size - sizeof *chunk, region->size + size};
+    ASAN_POISON_MEMORY_REGION(region->free, region->room);
     return true;
 }
 
@@ -42,6 +45,7 @@ void *region_alloc(struct region *region, size_t size, size_t alignment)
     char *start = region->free + padding;
     region->free = start + size;
     region->room -= padding + size;
+    ASAN_UNPOISON_MEMORY_REGION(start, size);
     return start;
 }
 
@@ -65,6 +69,7 @@ void region_free(struct region *region)
 {
     for (struct region_chunk *chunk = region->chunks, *next; chunk; chunk = next) {
         next = chunk->next;
+        ASAN_UNPOISON_MEMORY_REGION(chunk, chunk->size);
         munmap(chunk, chunk->size);
     }
     *region = (struct region){0};

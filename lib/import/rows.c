@@ -69,8 +69,8 @@ bool rows_check_other_column(struct span name, struct error *error)
 {
     static const char *const optional[] = {"remote_service_name", "broker_instance", "lifetime",
                                            "mirror_address"};
-    char letters[MAX_NAME_BYTES];
-    char wanted[MAX_NAME_BYTES];
+    char letters[MAX_NAME_BYTES] = "";
+    char wanted[MAX_NAME_BYTES] = "";
     spell(name, letters);
     for (size_t i = 0; i < ARRAY_SIZE(optional); i++) {
         spell((struct span){optional[i], strchr(optional[i], '\0')}, wanted);

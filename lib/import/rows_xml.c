@@ -131,9 +131,8 @@ static void describe_table(struct reader *reader, bool is_service)
     const char *name = row.values[COLUMN_NAME].start ?: "";
     struct catalog_table *table = catalog_enter_table(catalog, is_service ? reader->database : name,
                                                       row.file, row.line, &cause);
-    if (!table || (is_service && !catalog_add_service(catalog, table, name, &cause))) {
-        fail_at(reader, row.line, cause.text);
-    } else if (!is_service && !describe_database(catalog, table, &row, &cause)) {
+    if (!table || !(is_service ? catalog_add_service(catalog, table, name, &cause)
+                               : describe_database(catalog, table, &row, &cause))) {
         fail_at(reader, row.line, cause.text);
     } else if (!is_service) {
         table->is_listed = true;

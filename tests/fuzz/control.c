@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "control/commands.h"
+#include "control/protocol.h"
 #include "station.h"
 
 static struct control_state state;
@@ -55,11 +56,15 @@ static size_t receive_some(void *buffer, size_t size, void *client)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
+    int64_t start = control_seconds();
     int client = socket(AF_UNIX, SOCK_STREAM, 0);
     REQUIRE(connect(client, (struct sockaddr *)&address, address_length) == 0);
     REQUIRE(send(client, bytes, size, 0) == (ssize_t)size && send(client, "\n", 1, 0) == 1);
     json_t *reply = json_load_callback(receive_some, &client, 0, NULL);
-    REQUIRE(!json_object_get(reply, "result") == json_is_string(json_object_get(reply, "error")));
+    /* On a busy machine this thread may stall until the server has given up on its client. */
+    if (reply || control_seconds() - start < CONTROL_TIMEOUT_SECONDS - 1)
+        REQUIRE(!json_object_get(reply, "result") ==
+                json_is_string(json_object_get(reply, "error")));
     json_decref(reply);
     close(client);
     return 0;

@@ -8,7 +8,7 @@ fuzz_targets = {
   'dialogs': ['dialogs.c', [], [client]],
   'export': ['route_file.c', ['-DFILE_NAME="routes.csv"'], [importer, libxml2, unistring]],
   'frames': ['frames.c', [], [relay]],
-  'packets': ['packets.c', [], [station]],
+  'packets': [['packets.c', 'wire.c'], [], [station]],
   'script': ['route_file.c', ['-DFILE_NAME="routes.sql"'], [importer, libxml2, unistring]],
 }
 

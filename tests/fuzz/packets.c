@@ -1,21 +1,18 @@
 /*
- * Packets through a fresh worker: Ethernet, ARP, IP, ICMP, TCP, the relay and passthrough. The
- * input is a list of steps. A step can send any bytes, or a segment whose numbers are relative to
- * its conversation, since a fuzzer would never guess those. What leaves must be well formed, and in
- * the end every message must be accounted for and every packet back in its pool.
+ * Packets through a fresh worker: Ethernet, VLANs, ARP, neighbour discovery, IP, ICMP, TCP, the
+ * relay and passthrough. The input is a list of steps. A step can send any bytes, or a segment
+ * whose numbers are relative to its conversation, since a fuzzer would never guess those. What
+ * leaves must be well formed, and in the end every message must be accounted for and every packet
+ * back in its pool.
  */
 #include <netinet/ip_icmp.h>
-#include <rte_arp.h>
-#include <sanitizer/asan_interface.h>
 
-#include "net/checksum.h"
-#include "net/packet.h"
-#include "station.h"
+#include "wire.h"
 
 /* A step's first byte. The bits above these pick a conversation. */
 enum step {
     STEP_SEGMENT,
-    STEP_FRAME,
+    STEP_FRAME, /* then a length, and the bytes of a whole frame */
     STEP_ICMP_ERROR,
     STEP_WAIT,
     STEP_KIND = 3,
@@ -26,7 +23,6 @@ enum step {
 
 enum {
     CONVERSATIONS = 16,
-    MAX_FRAME = 1514,
     MAX_QUOTED = 128,
     MAX_STEPS = 200,
 };
@@ -41,48 +37,21 @@ struct conversation {
 
 static struct world {
     struct worker *worker;
+    void (*own_end_burst)(void *owner);
     struct conversation conversations[CONVERSATIONS];
     size_t conversation_count;
-    bool ignores_arp;
+    bool ignores_neighbours;
     bool has_sent_any_bytes; /* passthrough leaves a bad checksum bad */
 } world;
 
 static const struct host *host;
-static struct rte_mempool *inputs; /* apart from the port's, so that their slack can be poisoned */
 
 int LLVMFuzzerInitialize(int *argc UNUSED, char ***argv UNUSED)
 {
     station_open();
     host = forwarder_worker(station.forwarder, 0)->net.host;
-    inputs = rte_pktmbuf_pool_create("inputs", 1023, 0, 0, RTE_MBUF_DEFAULT_BUF_SIZE, 0);
+    wire_open(&host->ports[0]);
     return 0;
-}
-
-static void send_frame(struct ipv4_packet *frame, size_t length)
-{
-    struct rte_mbuf *mbuf = rte_pktmbuf_alloc(inputs);
-    char *bytes = rte_pktmbuf_append(mbuf, (uint16_t)length);
-    frame->ethernet.dst_addr = host->ports[0].mac;
-    /* The fast path loads the IP header's place before it looks at the length. */
-    size_t readable = MAX(length, sizeof *frame);
-    ASAN_POISON_MEMORY_REGION(bytes, RTE_MBUF_DEFAULT_DATAROOM);
-    ASAN_UNPOISON_MEMORY_REGION(bytes, readable);
-    memcpy(bytes, frame, readable);
-    REQUIRE(rte_ring_enqueue(station.incoming, mbuf) == 0);
-}
-
-static void send_ip(struct ipv4_packet *frame, const struct flow_key *key, uint8_t protocol,
-                    size_t length)
-{
-    frame->ethernet = (struct rte_ether_hdr){.ether_type = htons(RTE_ETHER_TYPE_IPV4)};
-    frame->ip = (struct rte_ipv4_hdr){.version_ihl = RTE_IPV4_VHL_DEF,
-                                      .total_length = htons((uint16_t)(sizeof frame->ip + length)),
-                                      .time_to_live = 64,
-                                      .next_proto_id = protocol,
-                                      .src_addr = ip_to_v4(&key->remote),
-                                      .dst_addr = ip_to_v4(&key->local)};
-    frame->ip.hdr_checksum = checksum_finish(checksum_sum(&frame->ip, sizeof frame->ip));
-    send_frame(frame, sizeof *frame + length);
 }
 
 static uint8_t *put(uint8_t *out, struct input piece)
@@ -106,10 +75,10 @@ static void shift_sack_blocks(uint8_t *option, const uint8_t *end, uint32_t base
 }
 
 /* Flags, two offsets, the window, words of options, the options, a length and the payload. */
-static void send_segment(struct ipv4_packet *frame, struct conversation *talk, struct input *input,
-                         bool has_sack_blocks)
+static void send_segment(struct conversation *talk, struct input *input, bool has_sack_blocks)
 {
-    struct tcp_header *tcp = (struct tcp_header *)frame->payload;
+    uint8_t payload[WIRE_MAX_PAYLOAD] = {0};
+    struct tcp_header *tcp = (struct tcp_header *)payload;
     *tcp = (struct tcp_header){.source_port = talk->key.remote_port,
                                .destination_port = talk->key.local_port};
     tcp->flags = (uint8_t)input_number(input, 1);
@@ -124,59 +93,25 @@ static void send_segment(struct ipv4_packet *frame, struct conversation *talk, s
     put(options, input_take(input, options_length));
     if (has_sack_blocks)
         shift_sack_blocks(options, options + options_length, talk->next_to_receive);
-    size_t room = MAX_FRAME - sizeof *frame - tcp_header_length(tcp);
+    size_t room = sizeof payload - tcp_header_length(tcp);
     uint8_t *end = put(options + options_length, input_take(input, input_number(input, 2) % room));
-    uint32_t length = (uint32_t)(end - frame->payload);
-    tcp->checksum =
-        checksum_finish(checksum_tcp_pseudo_header(&talk->key, length) + checksum_sum(tcp, length));
+    uint32_t length = (uint32_t)(end - payload);
     if (offset == 0)
         talk->next_to_send += sequence_length(tcp, length);
-    send_ip(frame, &talk->key, IPPROTO_TCP, length);
-}
-
-static void mend_checksums(struct ipv4_packet *frame, size_t length)
-{
-    struct rte_ipv4_hdr *ip = &frame->ip;
-    uint32_t header_length = rte_ipv4_hdr_len(ip);
-    uint32_t rest = ntohs(ip->total_length) - header_length;
-    if (header_length < sizeof *ip || rest > length || header_length + rest > length)
-        return;
-    uint8_t *payload = (uint8_t *)ip + header_length;
-    struct flow_key key = {.remote = ip_from_v4(ip->src_addr), .local = ip_from_v4(ip->dst_addr)};
-    bool is_tcp = ip->next_proto_id == IPPROTO_TCP;
-    uint8_t *field = payload + (is_tcp ? offsetof(struct tcp_header, checksum) : 2);
-    memset(field, 0, 2);
-    uint64_t sum = checksum_sum(payload, rest) + is_tcp * checksum_tcp_pseudo_header(&key, rest);
-    memcpy(field, &(uint16_t){checksum_finish(sum)}, 2);
-    ip->hdr_checksum = 0;
-    ip->hdr_checksum = checksum_finish(checksum_sum(ip, header_length));
-}
-
-/* A length, and the bytes of a whole frame. */
-static void send_any_bytes(struct ipv4_packet *frame, struct input *input, bool must_mend)
-{
-    struct input bytes = input_take(input, input_number(input, 2) % (MAX_FRAME + 1));
-    put((uint8_t *)frame, bytes);
-    if (must_mend)
-        mend_checksums(frame, bytes.size);
-    world.has_sent_any_bytes = true;
-    send_frame(frame, bytes.size);
+    wire_send(&(struct wire_packet){talk->key, IPPROTO_TCP, NULL, payload, length});
 }
 
 /* Eight bytes of header, how much of the last packet to quote, and a place and bits to flip. */
-static void send_icmp_error(struct ipv4_packet *frame, const struct conversation *talk,
-                            struct input *input)
+static void send_icmp_error(const struct conversation *talk, struct input *input)
 {
-    uint8_t *quoted = frame->payload + ICMP_MINLEN;
-    put(frame->payload, input_take(input, ICMP_MINLEN));
+    uint8_t payload[ICMP_MINLEN + MAX_QUOTED] = {0};
+    put(payload, input_take(input, ICMP_MINLEN));
+    memcpy(payload + ICMP_MINLEN, talk->last_received, MAX_QUOTED);
     uint32_t length = ICMP_MINLEN + input_number(input, 1) % MAX_QUOTED;
-    memcpy(quoted, talk->last_received, MAX_QUOTED);
-    uint32_t place = input_number(input, 1) % MAX_QUOTED;
-    quoted[place] ^= (uint8_t)input_number(input, 1);
-    memset(frame->payload + 2, 0, 2);
-    memcpy(frame->payload + 2, &(uint16_t){checksum_finish(checksum_sum(frame->payload, length))},
-           2);
-    send_ip(frame, &talk->key, IPPROTO_ICMP, length);
+    uint32_t place = ICMP_MINLEN + input_number(input, 1) % MAX_QUOTED;
+    payload[place] ^= (uint8_t)input_number(input, 1);
+    uint8_t protocol = ip_is_v4(&talk->key.local) ? IPPROTO_ICMP : IPPROTO_ICMPV6;
+    wire_send(&(struct wire_packet){talk->key, protocol, NULL, payload, length});
 }
 
 static struct conversation *enter_conversation(const struct flow_key *key)
@@ -189,45 +124,36 @@ static struct conversation *enter_conversation(const struct flow_key *key)
     return talk;
 }
 
-static void receive_ip(const struct rte_ipv4_hdr *ip, size_t size)
+static void take_packet(const struct wire_packet *packet)
 {
-    uint32_t header_length = rte_ipv4_hdr_len(ip);
-    uint32_t length = ntohs(ip->total_length) - header_length;
-    REQUIRE(ntohs(ip->total_length) <= size && ip->time_to_live > 0);
-    REQUIRE(checksum_finish(checksum_sum(ip, header_length)) == 0);
-    const struct tcp_header *tcp = (const void *)((const char *)ip + header_length);
-    if (ip->next_proto_id == IPPROTO_ICMP) {
-        REQUIRE(checksum_finish(checksum_sum(tcp, length)) == 0);
+    bool is_tcp = packet->protocol == IPPROTO_TCP;
+    REQUIRE(wire_has_good_checksum(packet) || (is_tcp && world.has_sent_any_bytes));
+    if (!is_tcp)
         return;
-    }
-    REQUIRE(length >= sizeof *tcp && tcp_header_length(tcp) <= length);
-    struct flow_key key = {ip_from_v4(ip->dst_addr), ip_from_v4(ip->src_addr),
-                           tcp->destination_port, tcp->source_port};
-    uint64_t sum = checksum_tcp_pseudo_header(&key, length) + checksum_sum(tcp, length);
-    REQUIRE(world.has_sent_any_bytes || checksum_finish(sum) == 0);
-    struct conversation *talk = enter_conversation(&key);
-    talk->next_to_receive = ntohl(tcp->sequence) + sequence_length(tcp, length);
-    memcpy(talk->last_received, ip, MIN(size, MAX_QUOTED));
+    const struct tcp_header *tcp = (const struct tcp_header *)packet->payload;
+    REQUIRE(packet->length >= sizeof *tcp && tcp_header_length(tcp) <= packet->length);
+    struct conversation *talk = enter_conversation(&(struct flow_key){
+        packet->key.remote, packet->key.local, tcp->destination_port, tcp->source_port});
+    talk->next_to_receive = ntohl(tcp->sequence) + sequence_length(tcp, packet->length);
+    size_t size = (size_t)(packet->payload - packet->header) + packet->length;
+    memcpy(talk->last_received, packet->header, MIN(size, MAX_QUOTED));
 }
 
-static void receive_arp(const struct rte_arp_hdr *arp)
+static void answer_for(uint16_t port, const struct ip_address *address)
 {
-    struct ip_address asked = ip_from_v4(arp->arp_data.arp_tip);
-    if (!world.ignores_arp && arp->arp_opcode == htons(RTE_ARP_OP_REQUEST))
-        neighbour_learn(&world.worker->net, 0, &asked, &(struct rte_ether_addr){{2}}, false);
+    if (!world.ignores_neighbours)
+        neighbour_learn(&world.worker->net, port, address, &(struct rte_ether_addr){{2}}, false);
 }
 
 static void receive_all(void)
 {
-    for (struct rte_mbuf *mbuf; rte_ring_dequeue(station.outgoing, (void **)&mbuf) == 0;) {
-        const struct ipv4_packet *frame = rte_pktmbuf_mtod(mbuf, struct ipv4_packet *);
-        REQUIRE(mbuf->data_len >= sizeof *frame && mbuf->data_len <= MAX_FRAME);
-        if (frame->ethernet.ether_type == htons(RTE_ETHER_TYPE_ARP))
-            receive_arp((const struct rte_arp_hdr *)&frame->ip);
-        else
-            receive_ip(&frame->ip, mbuf->data_len - sizeof frame->ethernet);
-        rte_pktmbuf_free(mbuf);
-    }
+    wire_receive_all(take_packet, answer_for);
+}
+
+static void end_burst(void *owner)
+{
+    world.own_end_burst(owner);
+    wire_end_burst();
 }
 
 static void settle(void)
@@ -239,20 +165,20 @@ static void settle(void)
 
 static void take_step(struct input *input)
 {
-    _Alignas(CACHE_LINE) uint8_t room[2 * MAX_FRAME] = {0};
-    struct ipv4_packet *frame = (struct ipv4_packet *)room;
     uint32_t step = input_number(input, 1);
     struct conversation *talk =
         &world.conversations[(step >> STEP_CONVERSATION_SHIFT) % world.conversation_count];
     if ((step & STEP_KIND) == STEP_SEGMENT) {
-        send_segment(frame, talk, input, step & STEP_VARIANT);
+        send_segment(talk, input, step & STEP_VARIANT);
     } else if ((step & STEP_KIND) == STEP_FRAME) {
-        send_any_bytes(frame, input, step & STEP_VARIANT);
+        world.has_sent_any_bytes = true;
+        size_t size = input_number(input, 2) % (WIRE_MAX_FRAME + 1);
+        wire_send_frame(input_take(input, size), step & STEP_VARIANT);
     } else if ((step & STEP_KIND) == STEP_ICMP_ERROR) {
-        send_icmp_error(frame, talk, input);
+        send_icmp_error(talk, input);
     } else {
         station.now_ms += 1U << (step >> STEP_CONVERSATION_SHIFT);
-        world.ignores_arp = step & STEP_VARIANT;
+        world.ignores_neighbours = step & STEP_VARIANT;
     }
     if (!(step & STEP_JOINS_NEXT))
         settle();
@@ -260,14 +186,16 @@ static void take_step(struct input *input)
 
 static void begin_conversations(void)
 {
-    static const enum station_host pairs[][2] = {{STATION_CLIENT, STATION_ENDPOINT},
-                                                 {STATION_CLIENT, STATION_LISTENER},
-                                                 {STATION_APPLICATION, STATION_ENDPOINT}};
-    for (size_t i = 0; i < 2 * ARRAY_SIZE(pairs); i++)
-        enter_conversation(&(struct flow_key){
-            ip_from_v4(htonl(RTE_IPV4(10, 1, 0, pairs[i % ARRAY_SIZE(pairs)][0]))),
-            ip_from_v4(htonl(RTE_IPV4(10, 1, 0, pairs[i % ARRAY_SIZE(pairs)][1]))),
-            htons((uint16_t)(50000 + i)), htons(STATION_PORT)});
+    static const char *const pairs[][2] = {
+        {"10.1.0.20", "10.1.0.1"}, {"10.1.0.20", "10.1.0.2"}, {"10.1.0.21", "10.1.0.1"},
+        {"10.1.0.20", "10.1.0.1"}, {"fd00::20", "fd00::2"},   {"10.1.0.21", "10.1.0.1"},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
+        struct flow_key key = {.remote_port = htons((uint16_t)(50000 + i)),
+                               .local_port = htons(ROUTE_DEFAULT_PORT)};
+        REQUIRE(ip_parse(pairs[i][0], &key.remote) && ip_parse(pairs[i][1], &key.local));
+        enter_conversation(&key);
+    }
 }
 
 static void check_accounts(struct worker *worker)
@@ -288,6 +216,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     fuzz_restart_random();
     world = (struct world){
         .worker = worker_create(&arena, host, 0, forwarder_routing(station.forwarder))};
+    world.own_end_burst = world.worker->net.handler.end_burst;
+    world.worker->net.handler.end_burst = end_burst;
     begin_conversations();
     struct input input = {bytes, size};
     for (int steps = 0; input.size > 0 && steps < MAX_STEPS; steps++)
@@ -301,6 +231,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     receive_all();
     net_finish(&world.worker->net);
     arena_release(&arena);
-    REQUIRE(rte_mempool_full(inputs) && rte_mempool_full(host->ports[0].packets));
+    REQUIRE(wire_is_whole());
     return 0;
 }

@@ -5,6 +5,7 @@
 
 import json
 import re
+import socket
 import struct
 import sys
 from collections.abc import Callable, Iterable
@@ -80,13 +81,21 @@ def icmp_error(talk: int, kind: int, code: int) -> bytes:
 
 
 def raw(ether_type: int, rest: bytes) -> bytes:
-    step = 9 if ether_type == 0x800 else 1
-    return struct.pack("<BH12x", step, 14 + len(rest)) + struct.pack(">H", ether_type) + rest
+    return struct.pack("<BH6xB5x", 9, 14 + len(rest), 2) + struct.pack(">H", ether_type) + rest
 
 
 def ip(to: int, protocol: int, rest: bytes) -> bytes:
     return raw(0x800, struct.pack(">BxH4xBBxx8B", 0x45, 20 + len(rest), 1, protocol,
                                   10, 1, 0, 20, 10, 1, 0, to) + rest)
+
+
+def address(text: str) -> bytes:
+    return socket.inet_pton(socket.AF_INET6, text)
+
+
+def ipv6(protocol: int, rest: bytes) -> bytes:
+    return raw(0x86dd, struct.pack(">IHBB", 6 << 28, len(rest), protocol, 255)
+               + address("fd00::20") + address("fd00::1") + rest)
 
 
 def packets() -> Iterable[bytes]:
@@ -104,8 +113,16 @@ def packets() -> Iterable[bytes]:
     yield through + segment(6, FIN | ACK) + segment(1, FIN | ACK) + segment(6, ACK) + wait(15)
     yield through + segment(1, RST) + segment(4, SYN) + wait(15) + wait(15)
     yield b"".join(segment(talk, flags) for flags in (SYN, ACK) for talk in (0, 2, 3, 5))
-    yield raw(0x806, struct.pack(">HHBBH6s4B6x4B", 1, 0x800, 6, 4, 1, b"\2",
-                                 10, 1, 0, 20, 10, 1, 0, 1))
+    yield (segment(4, SYN, options=OFFERS) + segment(6, SYN | ACK) + segment(4, ACK, b"data")
+           + icmp_error(6, 2, 0) + icmp_error(4, 3, 0) + segment(6, RST))
+    yield (segment(0, SYN) + segment(0, ACK, hello() + message(b"6")) + segment(6, SYN | ACK)
+           + segment(6, ACK, hello()) + icmp_error(6, 2, 0))
+    for kind, target in (135, "fd00::1"), (136, "fd00::20"), (128, "::"):
+        option = bytes([kind % 2 or 2, 1, *[2] * 6])
+        yield ipv6(58, bytes([kind, *bytes(7)]) + address(target) + option)
+    yield ipv6(0, bytes([58, 0, 5, 2, 0, 0, 1, 0, 130, *bytes(23)])) + wait(14)
+    arp = struct.pack(">HHBBH6s4B6x4B", 1, 0x800, 6, 4, 1, b"\2", 10, 1, 0, 20, 10, 1, 0, 1)
+    yield raw(0x806, arp) + raw(0x8100, b"\0\7\x08\6" + arp.replace(b"\n\1", b"\n\7"))
     yield ip(1, 1, b"\x08" + bytes(15)) + ip(2, 6, struct.pack(">HH8xBB6x", 9, 4022, 0x50, SYN))
 
 

@@ -13,14 +13,18 @@ enum {
 };
 
 static const char configuration[] =
-    "<shunt version='1'><port device='net_ring_a' address='10.1.0.1/24' gateway='10.1.0.254'/>"
+    "<shunt version='1'>"
+    "<port device='net_ring_a' address='10.1.0.1/24 fd00::1/64' gateway='10.1.0.254'/>"
+    "<port device='net_ring_a' vlan='7' address='10.7.0.1/24'/>"
     "<endpoint address='10.1.0.1' allow='10.1.0.0/24' encryption='disabled' max_connections='8'"
     " max_hops='4' message_forward_size='1' transport_allow='10.1.0.0/24'/>"
     "<passthrough address='10.1.0.2' allow='10.1.0.0/24' service='P'/>"
+    "<passthrough address='[fd00::2]' allow='fd00::/64' service='6'/>"
     "<passthrough_settings max_flows='4' max_hops='4' idle_seconds='60'/>"
     "<database name='msdb'><route name='l' address='LOCAL'/><route name='t' address='TRANSPORT'/>"
     "<route name='s' remote_service_name='S' address='tcp://10.1.0.30'/>"
-    "<route name='p' remote_service_name='P' address='tcp://10.1.0.31'/></database>"
+    "<route name='6' remote_service_name='6' address='tcp://[fd00::30]'/>"
+    "<route name='p' remote_service_name='P' address='tcp://10.7.0.31'/></database>"
     "<database name='App' broker_instance='aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa'"
     " address='tcp://10.1.0.21' allow='10.1.0.21'><service name='A'/>"
     "<route name='s' remote_service_name='S' address='tcp://10.1.0.30'/></database></shunt>";

@@ -5,15 +5,6 @@
 #include "fuzz.h"
 #include "worker/forwarder.h"
 
-/* The last bytes of addresses in 10.1.0.0/24. station.c has the configuration. */
-enum station_host {
-    STATION_ENDPOINT = 1,
-    STATION_LISTENER = 2,
-    STATION_CLIENT = 20,
-    STATION_APPLICATION = 21,
-    STATION_PORT = 4022,
-};
-
 struct station {
     struct config *config;
     struct forwarder *forwarder;
