@@ -12,10 +12,10 @@ struct control_state;
 struct metrics;
 
 /*
- * Returns a listening socket, or -1. With NULL for `address` it is the default one or, if that is
+ * Returns a listening socket, or -1. With NULL for `given` it is the default one or, if that is
  * taken, any port on loopback.
  */
-int metrics_listen(const char *address, struct error *error);
+int metrics_listen(const char *given, struct error *error);
 
 /* Where it listens. */
 struct ip_text metrics_address(int listener);

@@ -12,6 +12,7 @@ static_assert(COUNTER_COUNT <= RTE_TEL_MAX_DICT_ENTRIES, "one reply holds them a
 static const char *socket_path;
 
 /* DPDK allows no dot in a name, and nests only one level deep. */
+/* NOLINTNEXTLINE(misc-no-recursion): a counter has at most three parts to its name */
 static void add_flattened(struct rte_tel_data *data, const char *prefix, json_t *counters)
 {
     const char *key;
