@@ -51,6 +51,16 @@ install_packages() {
     as_root apt-get update -qq >&2
     as_root DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" >&2
+
+    # Debian starts these as services. Only their programs are wanted.
+    [[ -d /run/systemd/system ]] || return 0
+    for package in "${missing[@]}"; do
+        case $package in
+        bird2 | haproxy | nats-server | prometheus)
+            as_root systemctl --quiet disable --now "${package%2}" >&2
+            ;;
+        esac
+    done
 }
 
 # configure DIRECTORY [MESON OPTION]...

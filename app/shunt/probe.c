@@ -91,7 +91,7 @@ static void print_server(const json_t *server)
     }
     printf("answered (encrypted, certificate %s)\n",
            json_is_true(json_object_get(server, "certificate_checked")) ? "checked"
-                                                                        : "not checked");
+                                                                        : "not checked: no ca");
     printf("  %-36s  %-15s  %-6s  %5s  %s\n", "BROKER INSTANCE", "STATE", "SERVES", "EPOCH",
            "DATABASE");
     size_t i;

@@ -68,7 +68,6 @@ static const struct xml_attribute sql_server_attributes[] = {
     {.name = "user"},
     {.name = "password_file"},
     {.name = "ca"},
-    {.name = "certificate_check"},
     {.name = "dials_from"},
     {0},
 };

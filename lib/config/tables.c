@@ -20,20 +20,6 @@ static bool check_tds(const struct xml_tag *tag, struct error *error)
     return !fault || loader_refuse(tag, "tds", fault, error);
 }
 
-/* The login carries a password, so accepting any certificate has to be asked for. */
-static bool check_trust(const struct xml_tag *tag, const struct config_sql_server *server,
-                        struct error *error)
-{
-    bool is_checked = true;
-    if (!loader_switch(tag, "certificate_check", "enabled", "disabled", &is_checked, error))
-        return false;
-    if (server->tds && is_checked && !server->ca)
-        return error_set(error, "tds needs ca, to check who gets the password; to accept any "
-                                "certificate, set certificate_check=\"disabled\"");
-    return is_checked || !server->ca ||
-           error_set(error, "ca cannot stand beside certificate_check=\"disabled\"");
-}
-
 bool loader_read_sql_server(void *owner, const struct xml_tag *tag, struct error *error)
 {
     struct loader *loader = owner;
@@ -48,7 +34,7 @@ bool loader_read_sql_server(void *owner, const struct xml_tag *tag, struct error
            loader_string(loader, tag, "tds", &server->tds, error) &&
            loader_string(loader, tag, "user", &server->user, error) &&
            loader_path(loader, tag, "password_file", &server->password_file, error) &&
-           loader_path(loader, tag, "ca", &server->ca, error) && check_trust(tag, server, error) &&
+           loader_path(loader, tag, "ca", &server->ca, error) &&
            loader_prefixes(loader, tag, "dials_from", &server->dials_from, error) &&
            loader_place(loader, tag, &server->place, error);
 }

@@ -188,7 +188,7 @@ def test_two_databases_have_their_principals_on_opposite_servers(lab):
 
 def asked(number):
     return element("sql_server", address=f"tcp://192.0.2.{number}:4022", tds="127.0.0.1:1",
-                   ca="ca.pem", user="shunt", password_file="secret")
+                   user="shunt", password_file="secret")
 
 
 UNASKED = element("sql_server", address="tcp://192.0.2.32:4022")

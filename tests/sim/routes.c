@@ -172,7 +172,7 @@ static void print_network(FILE *file, const struct version *version)
     for (int host = HOST_SERVER_1; host <= HOST_SERVER_2; host++)
         fprintf(file,
                 "<sql_server address='tcp://" WIRE_SUBNET "%d' tds='unused.test:1433' user='shunt' "
-                "password_file='unused' ca='unused'/>\n",
+                "password_file='unused'/>\n",
                 WIRE_FIRST_HOST + host);
 }
 

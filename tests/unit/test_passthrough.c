@@ -16,8 +16,7 @@
 #define SETTINGS(attributes) "<passthrough_settings " attributes "/>"
 #define AT(guid) "broker_instance='" guid "' "
 #define ASKED(host, rest)                                                                          \
-    "<sql_server address='tcp://" host "' tds='" host "' user='u' password_file='p' ca='c' " rest  \
-    "/>"
+    "<sql_server address='tcp://" host "' tds='" host "' user='u' password_file='p' " rest "/>"
 
 /* Two databases, whose replicas are on the same two servers. */
 #define GROUPS                                                                                     \

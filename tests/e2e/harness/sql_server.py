@@ -93,8 +93,7 @@ class SqlServer:
 
     def element(self, address: str, **attributes: object) -> str:
         return element("sql_server", address=address, **{
-            "tds": self.tds, "user": USER, "password_file": self.password_file,
-            "certificate_check": None if "ca" in attributes else "disabled", **attributes})
+            "tds": self.tds, "user": USER, "password_file": self.password_file, **attributes})
 
     def set(self, guid: str, role: str, epoch: int = 1, name: str = "",
             **columns: tds.Value) -> None:
