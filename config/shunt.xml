@@ -17,7 +17,8 @@
   <endpoint address="192.0.2.10:4022" allow="192.0.2.0/24 198.51.100.7" encryption="disabled"
             message_forwarding="enabled" message_forward_size="256"
             transport_allow="192.0.2.128/25" learned_allow="192.0.2.128/25"
-            max_connections="131072" max_hops="4096" drain_seconds="5"/>
+            max_connections="131072" max_hops="4096" drain_seconds="5"
+            handshake_seconds="10" tls_memory="4096"/>
 
   <!--
     Unmodified SQL Servers dial this address, and are joined to wherever msdb routes the service.

@@ -29,11 +29,16 @@
     X(CONNECTIONS_ACCEPTED, TOTAL, "connections.accepted")                                         \
     X(REFUSED_NOT_ALLOWED, TOTAL, "connections.refused.not_allowed")                               \
     X(REFUSED_AT_LIMIT, TOTAL, "connections.refused.max_connections")                              \
+    X(REFUSED_MAX_HANDSHAKES, TOTAL, "connections.refused.max_handshakes")                         \
+    X(REFUSED_TLS_MEMORY, TOTAL, "connections.refused.tls_memory")                                 \
+    X(REFUSED_NO_MEMORY, TOTAL, "connections.refused.no_memory")                                   \
     X(CLOSED_NO_HELLO, TOTAL, "connections.closed.no_hello")                                       \
     X(CLOSED_TLS, TOTAL, "connections.closed.tls_failure")                                         \
     X(CLOSED_MALFORMED, TOTAL, "connections.closed.malformed_frame")                               \
     X(CLOSED_WRONG_DATABASE, TOTAL, "connections.closed.wrong_database")                           \
     X(CLOSED_FRAME_TIMEOUT, TOTAL, "connections.closed.frame_timeout")                             \
+    X(CLOSED_FRAME_EVICTED, TOTAL, "connections.closed.frame_evicted")                             \
+    X(CLOSED_NOT_READING, TOTAL, "connections.closed.not_reading")                                 \
     X(CLOSED_MID_FRAME, TOTAL, "connections.closed.mid_frame")                                     \
     X(CLOSED_BY_RELOAD, TOTAL, "connections.closed.no_longer_allowed")                             \
     X(HOPS_UP, GAUGE, "hops.up")                                                                   \
@@ -45,6 +50,7 @@
     X(MIRRORS_WATCHED, GAUGE, "mirrors.watched")                                                   \
     X(FAILOVERS, TOTAL, "mirrors.failovers")                                                       \
     X(FAILED_PROBES, TOTAL, "mirrors.failed_probes")                                               \
+    X(UNANSWERED_QUERIES, TOTAL, "mirrors.unanswered_queries")                                     \
     X(ROUTE_REQUESTS, TOTAL, "dynamic.requests")                                                   \
     X(ROUTES_LEARNED, GAUGE, "dynamic.learned_routes")                                             \
     X(ROUTES_REFUSED, TOTAL, "dynamic.refused_routes")                                             \
@@ -77,12 +83,15 @@
     X(FLOW_END_SHUTDOWN, TOTAL, "passthrough.ended.shutdown")                                      \
     X(MEMORY_RESERVED, GAUGE, "memory.reserved_bytes")                                             \
     X(MEMORY_IN_USE, GAUGE, "memory.in_use_bytes")                                                 \
+    X(MEMORY_TLS, GAUGE, "memory.tls_bytes")                                                       \
     X(MEMORY_PACKETS, GAUGE, "memory.packets")                                                     \
     X(TCP_RETRANSMITTED, TOTAL, "tcp.retransmitted")                                               \
     X(TCP_TIMEOUTS, TOTAL, "tcp.timeouts")                                                         \
+    X(TCP_BLACK_HOLES, TOTAL, "tcp.black_holes")                                                   \
     X(TCP_OUT_OF_ORDER, TOTAL, "tcp.out_of_order")                                                 \
     X(TCP_CHALLENGE_ACKS, TOTAL, "tcp.challenge_acks")                                             \
     X(TCP_SYN_COOKIES, TOTAL, "tcp.syn_cookies")                                                   \
+    X(TCP_ABANDONED_HANDSHAKES, TOTAL, "tcp.abandoned_handshakes")                                 \
     X(TCP_RESETS_SENT, TOTAL, "tcp.resets_sent")                                                   \
     X(PACKETS_RECEIVED, TOTAL, "packets.received")                                                 \
     X(PACKETS_SENT, TOTAL, "packets.sent")                                                         \

@@ -1,6 +1,7 @@
 /*
- * Finds entries by a 64-bit key that is a good hash already. Entries live inside their owners, and
- * the owner bounds their number. One thread only.
+ * Finds entries by a 64-bit key. Buckets are dealt by a secret, so peers cannot choose unequal keys
+ * that share one. Entries live inside their owners, and the owner bounds their number.
+ * One thread only.
  */
 #pragma once
 
@@ -17,6 +18,8 @@ struct key_entry {
 
 struct key_table {
     struct key_entry **buckets;
+    uint64_t multiplier;
+    uint32_t shift;
     uint32_t mask;
     uint32_t count;
     struct list entries; /* in the order added */
@@ -32,6 +35,12 @@ void key_table_remove(struct key_table *table, struct key_entry *entry);
 /* Puts the first entry last and returns it, for a search that goes on where the last one ended. */
 struct key_entry *key_table_rotate(struct key_table *table);
 
+/* Multiply-shift hashing (Dietzfelbinger). */
+static inline struct key_entry **key_table_bucket(const struct key_table *table, uint64_t key)
+{
+    return &table->buckets[key * table->multiplier >> table->shift];
+}
+
 static inline struct key_entry *key_entry_find(struct key_entry *entry, uint64_t key)
 {
     while (entry && entry->key != key)
@@ -42,7 +51,7 @@ static inline struct key_entry *key_entry_find(struct key_entry *entry, uint64_t
 /* The entry, as its owner if it comes first there, or NULL. */
 static inline void *key_table_find(const struct key_table *table, uint64_t key)
 {
-    return key_entry_find(table->buckets[key & table->mask], key);
+    return key_entry_find(*key_table_bucket(table, key), key);
 }
 
 /* Where keys may repeat: the next entry with this one's key. */

@@ -41,6 +41,8 @@ struct config_endpoint {
     uint32_t max_connections;
     uint32_t max_hops; /* how many next hops may be in use at once */
     uint32_t drain_seconds;
+    uint32_t handshake_seconds;
+    uint32_t tls_memory_mb;
     const char *place;
 };
 

@@ -52,10 +52,14 @@ static bool read_limits(const struct xml_tag *tag, struct config_endpoint *endpo
     endpoint->message_forward_size_mb = 256;
     endpoint->max_connections = 131072;
     endpoint->max_hops = 4096;
+    endpoint->handshake_seconds = 10;
+    endpoint->tls_memory_mb = 4096;
     return loader_number(tag, "message_forward_size", 1, 1 << 20,
                          &endpoint->message_forward_size_mb, error) &&
            loader_number(tag, "max_connections", 1, 1 << 24, &endpoint->max_connections, error) &&
            loader_number(tag, "max_hops", 1, 1 << 20, &endpoint->max_hops, error) &&
+           loader_number(tag, "handshake_seconds", 1, 3600, &endpoint->handshake_seconds, error) &&
+           loader_number(tag, "tls_memory", 1, 1 << 20, &endpoint->tls_memory_mb, error) &&
            loader_number(tag, "drain_seconds", 0, 3600, &endpoint->drain_seconds, error);
 }
 

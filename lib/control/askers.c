@@ -1,7 +1,6 @@
 #include "control/askers.h"
 
 #include <stdlib.h>
-#include <xxhash.h>
 
 enum {
     MAX_ASKERS = 65536,
@@ -71,14 +70,15 @@ void askers_take_query(struct askers *askers, const struct relay_request *reques
 {
     struct role_subject subject = {request->broker_instance, request->service_length, ""};
     memcpy(subject.service, request->service, request->service_length);
-    uint64_t key = XXH3_64bits_withSeed(&request->asker, sizeof request->asker, askers->seed) +
-                   XXH3_64bits_withSeed(
-                       &subject, offsetof(struct role_subject, service) + subject.service_length,
-                       askers->seed);
+    uint64_t connection = keyed_hash(&askers->secret, 0, &request->asker, sizeof request->asker);
+    uint64_t key = keyed_hash(&askers->secret, connection, &subject,
+                              offsetof(struct role_subject, service) + subject.service_length);
     struct asker *asker = key_table_find(&askers->table, key);
     if (!asker) {
-        if (askers->table.count == MAX_ASKERS || !(asker = malloc(sizeof *asker)))
+        if (askers->table.count == MAX_ASKERS || !(asker = malloc(sizeof *asker))) {
+            forwarder_own_counts(askers->forwarder)[COUNT_UNANSWERED_QUERIES]++;
             return;
+        }
         *asker = (struct asker){.askers = askers, .connection = request->asker, .subject = subject};
         key_table_add(&askers->table, &asker->entry, key);
     }
@@ -140,7 +140,7 @@ void askers_init(struct askers *askers, struct arena *arena, struct forwarder *f
 {
     *askers =
         (struct askers){.forwarder = forwarder, .peers = peers, .timer.expire = check_connections};
-    arc4random_buf(&askers->seed, sizeof askers->seed);
+    arc4random_buf(&askers->secret, sizeof askers->secret);
     key_table_init(&askers->table, arena, MAX_ASKERS);
     list_init(&askers->owed);
     check_connections(&askers->timer);

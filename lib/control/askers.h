@@ -12,7 +12,7 @@ struct askers {
     struct key_table table;
     struct list owed; /* an answer, or a look at whether they are still connected */
     struct timer timer;
-    uint64_t seed;
+    struct hash_secret secret;
 };
 
 void askers_init(struct askers *askers, struct arena *arena, struct forwarder *forwarder,

@@ -52,8 +52,8 @@ struct inquiry {
 static uint64_t key_of_service(const struct inquiries *inquiries, const char *database,
                                const char *service, size_t service_length)
 {
-    return XXH3_64bits_withSeed(service, service_length,
-                                XXH3_64bits_withSeed(database, strlen(database), inquiries->seed));
+    uint64_t table = keyed_hash(&inquiries->secret, 0, database, strlen(database));
+    return keyed_hash(&inquiries->secret, table, service, service_length);
 }
 
 /* As if the route had expired: the next message waits for a new answer, even during the rest. */
@@ -73,7 +73,7 @@ void inquiries_init(struct inquiries *inquiries, struct arena *arena, struct lea
                                     .channels = channels,
                                     .timers = timers,
                                     .counts = forwarder_own_counts(learned->forwarder)};
-    arc4random_buf(&inquiries->seed, sizeof inquiries->seed);
+    arc4random_buf(&inquiries->secret, sizeof inquiries->secret);
     key_table_init(&inquiries->by_service, arena, MAX_REMEMBERED);
     key_table_init(&inquiries->by_conversation, arena, MAX_OPEN);
     key_table_init(&inquiries->advisers, arena, MAX_OPEN);

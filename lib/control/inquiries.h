@@ -15,7 +15,7 @@ struct inquiries {
     struct key_table by_conversation; /* the open ones */
     struct key_table advisers;
     struct list ended; /* of which the workers have yet to hear */
-    uint64_t seed;
+    struct hash_secret secret;
     uint64_t *counts;
     struct log_limit log;
 };

@@ -16,6 +16,7 @@ void neighbour_table_init(struct neighbour_table *table, struct arena *arena,
     table->entries = arena_reserve(arena, NEIGHBOUR_CAPACITY * sizeof *table->entries);
     list_init(&table->used);
     list_init(&table->unused);
+    list_init(&table->unresolved);
 }
 
 static struct neighbour *find(struct net *net, uint16_t port, const struct ip_address *address)
@@ -40,6 +41,7 @@ static void forget(struct neighbour *neighbour)
     timer_cancel(&neighbour->timer);
     disown_paths(neighbour);
     neighbour->is_known = false;
+    list_remove(&neighbour->unresolved);
     list_remove(&neighbour->link);
     list_append(&net->neighbours.unused, &neighbour->link);
 }
@@ -83,7 +85,14 @@ static void age(struct timer *timer)
         forget(neighbour);
 }
 
-/* A full table gives up the entry that was confirmed longest ago. */
+/* One that never answered goes first, so that forged sources cannot push out real ones. */
+static struct neighbour *least_needed(const struct neighbour_table *table)
+{
+    return list_is_empty(&table->unresolved)
+               ? CONTAINER_OF(table->used.next, struct neighbour, link)
+               : CONTAINER_OF(table->unresolved.next, struct neighbour, unresolved);
+}
+
 static struct neighbour *add(struct net *net, uint16_t port, const struct ip_address *address)
 {
     struct neighbour_table *table = &net->neighbours;
@@ -93,7 +102,7 @@ static struct neighbour *add(struct net *net, uint16_t port, const struct ip_add
         neighbour->generation = table->fresh++;
     } else {
         if (list_is_empty(&table->unused))
-            forget(CONTAINER_OF(table->used.next, struct neighbour, link));
+            forget(least_needed(table));
         neighbour = CONTAINER_OF(list_take(&table->unused), struct neighbour, link);
     }
     *neighbour = (struct neighbour){
@@ -105,6 +114,7 @@ static struct neighbour *add(struct net *net, uint16_t port, const struct ip_add
         .timer.expire = age};
     flow_insert(&table->by_address, &neighbour->entry);
     list_append(&table->used, &neighbour->link);
+    list_append(&table->unresolved, &neighbour->unresolved);
     return neighbour;
 }
 
@@ -118,6 +128,7 @@ void neighbour_learn(struct net *net, uint16_t port, const struct ip_address *ad
         neighbour = add(net, port, address);
     neighbour->mac = *mac;
     neighbour->is_known = true;
+    list_remove(&neighbour->unresolved);
     neighbour->was_used = neighbour->is_doubted = false;
     neighbour->unanswered = 0;
     neighbour->confirmed_at = net->timers->now;

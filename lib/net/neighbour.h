@@ -31,6 +31,7 @@ struct neighbour {
     struct net *net;
     uint64_t confirmed_at;
     struct timer timer;
+    struct list unresolved;
     struct list link; /* in `used` or `unused` */
     struct rte_mbuf *waiting[NEIGHBOUR_MAX_WAITING];
 };
@@ -42,6 +43,7 @@ struct neighbour_table {
     uint32_t fresh; /* the first entry that was never used */
     struct list used;
     struct list unused;
+    struct list unresolved; /* those of `used` that have never answered */
     uint32_t waiting_count;
 };
 

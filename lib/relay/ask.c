@@ -1,7 +1,4 @@
 /* Dynamic routing as a worker sees it. The control core decides when a request is really sent. */
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "relay/dispatch.h"
 #include "relay/hold.h"
 
@@ -24,13 +21,12 @@ void ask_table_init(struct relay *relay, struct arena *arena)
     relay->unasked_timer.expire = ask_for_delayed;
     pool_init(&relay->asks.pool, arena, sizeof(struct ask), MAX_ASKS);
     key_table_init(&relay->asks.by_key, arena, MAX_ASKS);
-    relay->ask_seed = XXH3_64bits(&relay->with.secret, sizeof relay->with.secret);
 }
 
 static uint64_t key_of(const struct relay *relay, uint16_t table, const char *service,
                        size_t length)
 {
-    return XXH3_64bits_withSeed(service, length, relay->ask_seed + table);
+    return keyed_hash(&relay->with.secret, 1U + table, service, length);
 }
 
 static struct ask *find(struct relay *relay, uint16_t table, const char *service, size_t length)

@@ -18,10 +18,18 @@ void framer_reset(struct framer *framer, struct frame_buffers *buffers)
     *framer = (struct framer){0};
 }
 
+bool framer_holds_scarce_buffer(const struct framer *framer, const struct frame_buffers *buffers)
+{
+    const struct pool *pool = &buffers->classes[framer->buffer_class];
+    return framer->buffer && pool->available < pool->capacity / 2;
+}
+
 static bool take_buffer(struct framer *framer, struct frame_buffers *buffers)
 {
     for (uint8_t i = 0; i < FRAME_BUFFER_CLASSES && !framer->buffer; i++) {
-        if (framer->header.length <= buffer_classes[i].size) {
+        uint32_t kept_back = framer->is_proven ? 0 : buffer_classes[i].count / 4;
+        if (framer->header.length <= buffer_classes[i].size &&
+            buffers->classes[i].available > kept_back) {
             framer->buffer = pool_get(&buffers->classes[i]);
             framer->buffer_class = i;
         }
@@ -42,7 +50,7 @@ static enum framer_result finish(struct framer *framer, struct framer_output *ou
 {
     framer->held = 0;
     framer->buffer = NULL;
-    framer->assembled++;
+    framer->age = 0;
     if (frame_is_message(out->frame))
         out->fault = frame_check_message((const struct frame_message *)out->frame);
     else if (out->frame->type == FRAME_HELLO)
@@ -102,6 +110,7 @@ enum framer_result framer_next_slowly(struct framer *framer, struct frame_buffer
     if (framer->held < framer->header.length)
         return FRAMER_EXHAUSTED;
     out->frame = (struct frame_header *)framer->buffer;
+    framer->is_proven = true;
     out->home = &buffers->classes[framer->buffer_class];
     return finish(framer, out);
 }

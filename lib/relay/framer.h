@@ -11,7 +11,10 @@ enum {
     FRAME_BUFFER_CLASSES = 3,
 };
 
-/* A frame gets all its room with its first bytes, so frames never wait for each other's. */
+/*
+ * A frame gets all its room with its first bytes, so frames never wait for each other's. The last
+ * quarter of each class is for proven framers, whom a crowd of half frames then cannot hold up.
+ */
 struct frame_buffers {
     struct pool classes[FRAME_BUFFER_CLASSES];
 };
@@ -19,10 +22,12 @@ struct frame_buffers {
 /* A zeroed framer awaits a HELLO. */
 struct framer {
     bool greeted;
+    bool is_proven; /* it has finished a frame in a buffer */
     uint8_t buffer_class;
-    uint16_t assembled; /* counts frames that were put together, to tell one from the next */
-    uint32_t held;      /* bytes of an unfinished frame */
-    uint8_t *buffer;    /* NULL while they fit in `header` */
+    uint8_t
+        age; /* of the unfinished frame: the owner counts it up, and the frame's end clears it */
+    uint32_t held;   /* bytes of an unfinished frame */
+    uint8_t *buffer; /* NULL while they fit in `header` */
     struct frame_header header;
 };
 
@@ -71,6 +76,9 @@ static inline void framer_release(const struct framer_output *out)
     if (out->home)
         pool_put(out->home, out->frame);
 }
+
+/* Whether it holds a buffer of a class that is more than half in use. */
+bool framer_holds_scarce_buffer(const struct framer *framer, const struct frame_buffers *buffers);
 
 /* Gives up an unfinished frame, and awaits a HELLO again. */
 void framer_reset(struct framer *framer, struct frame_buffers *buffers);

@@ -24,6 +24,7 @@ struct relay_policy {
     _Atomic uint64_t *learned_counts;
     struct ip_endpoints endpoint;
     const struct ip_prefix_list *allow;
+    uint32_t handshake_ms;
 };
 
 struct relay_settings {
@@ -39,7 +40,7 @@ struct relay_settings {
     struct counters *counters;
     struct principals *principals;
     struct tls_layer *tls;
-    struct tcp_secret secret;
+    struct hash_secret secret;
     /* Passes a request to the control core. It may be lost, and is repeated if so. */
     void (*ask)(void *owner, const struct relay_request *request);
     void *owner;
@@ -94,10 +95,9 @@ struct relay {
     uint64_t parked_bytes;
 
     struct origins origins;
-    struct backlog delayed;    /* messages from databases that no route takes */
-    struct hold_table asks;    /* by table and service */
-    struct hold_table mirrors; /* by partners */
-    uint64_t ask_seed;
+    struct backlog delayed;     /* messages from databases that no route takes */
+    struct hold_table asks;     /* by table and service */
+    struct hold_table mirrors;  /* by partners */
     struct timer unasked_timer; /* for delayed messages that found `asks` full */
     int64_t next_expiry;        /* of a route */
     uint64_t next_reroute;      /* keeps a stream of expiries from taking all the time */

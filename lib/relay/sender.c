@@ -5,8 +5,13 @@
 #include "relay/dispatch.h"
 
 enum {
-    HELLO_LIMIT_MS = 10000,
-    FRAME_LIMIT_MS = 30000,
+    LOOK_MS = 1000,
+    /* These count looks. */
+    FRAME_LIMIT = 30,
+    SCARCE_FRAME_LIMIT = 2,
+    UNREAD_LIMIT = 30,
+    /* A frame that grows by this many bytes between two looks keeps even a scarce buffer. */
+    FAIR_PACE = 8192,
     /* How long a dismissed peer has to close its side. */
     LINGER_MS = 5000,
     MAX_UNREAD_ANSWERS = 1 << 20, /* bytes */
@@ -34,6 +39,22 @@ static COLD void dismiss(struct sender *sender, enum counter reason, const char 
     framer_reset(&sender->framer, &relay->frame_buffers);
     stream_shutdown(&sender->conn);
     timer_set(relay->with.timers, &sender->watch_timer, relay_now(relay) + LINGER_MS);
+}
+
+static void start_watching(struct sender *sender)
+{
+    struct relay *relay = sender_relay(sender);
+    sender->is_watched = true;
+    if (!sender->is_dismissed)
+        timer_set_by(relay->with.timers, &sender->watch_timer, relay_now(relay) + LOOK_MS);
+}
+
+/* Answers wait in the messages' chunks, of which peers that do not read must leave some. */
+static bool answer(struct sender *sender, const void *frame, uint32_t length)
+{
+    const struct pool *chunks = &sender_relay(sender)->store.chunks;
+    start_watching(sender);
+    return chunks->available >= chunks->capacity / 16 && stream_write(&sender->conn, frame, length);
 }
 
 static const char *database_fault(const struct sender *sender,
@@ -102,8 +123,10 @@ bool relay_tell_sender(struct relay *relay, const struct flow_key *key,
         return false;
     /* A peer that misses one answer must not go on believing the last. */
     if (role && (conn->send_queue.length > MAX_UNREAD_ANSWERS ||
-                 !stream_write(conn, role, role->header.length)))
+                 !answer(sender_of(conn), role, role->header.length))) {
+        report(sender_of(conn), COUNT_CLOSED_NOT_READING, "no more answers can wait for it");
         tcp_abort(conn);
+    }
     return true;
 }
 
@@ -134,44 +157,67 @@ static uint32_t receive(struct tcp_conn *conn, uint8_t *bytes, uint32_t length, 
         struct framer_output *cut = dispatch_next_slot(relay);
         enum framer_result result =
             framer_next(&sender->framer, &relay->frame_buffers, &next, end, cut);
-        if (result == FRAMER_EXHAUSTED)
-            break;
-        if (UNLIKELY(result == FRAMER_FAULT))
+        if (result == FRAMER_EXHAUSTED) {
+            if (LIKELY(next == end) || relay->batch.count == 0)
+                break;
+            dispatch_batch(relay); /* which may give buffers back */
+        } else if (UNLIKELY(result == FRAMER_FAULT)) {
             dismiss(sender,
                     cut->fault == FRAME_NOT_HELLO ? COUNT_CLOSED_NO_HELLO : COUNT_CLOSED_MALFORMED,
                     frame_fault_text(cut->fault));
-        else if (LIKELY(frame_is_message(cut->frame)))
+        } else if (LIKELY(frame_is_message(cut->frame))) {
             dispatch_add(relay, sender);
-        else
+        } else {
             take_other_frame(sender, cut);
+        }
     }
     if (UNLIKELY(!lasting))
         dispatch_batch(relay);
     if (UNLIKELY(sender->is_dismissed))
         return length;
-    if (UNLIKELY(next != end))
+    if (UNLIKELY(!sender->is_watched) && sender->framer.held > 0)
+        start_watching(sender);
+    if (UNLIKELY(next != end)) {
         relay_count(relay, COUNT_PACKET_NO_MEMORY);
+        sender->framer.age = 0; /* the delay is not its fault */
+    }
     return (uint32_t)(next - bytes);
 }
 
-/* Looks now and then for a peer that holds memory and sends nothing, at no cost to the others. */
+static void look_at_frame(struct sender *sender)
+{
+    struct framer *framer = &sender->framer;
+    bool crawls = framer->held - sender->held_at_last_look < FAIR_PACE;
+    sender->held_at_last_look = framer->held;
+    framer->age = framer->held > 0 && !sender->is_paused ? framer->age + 1 : 0;
+    if (framer->age > FRAME_LIMIT)
+        dismiss(sender, COUNT_CLOSED_FRAME_TIMEOUT, "a frame stayed unfinished for 30 s");
+    else if (framer->age > SCARCE_FRAME_LIMIT && crawls &&
+             framer_holds_scarce_buffer(framer, &sender_relay(sender)->frame_buffers))
+        dismiss(sender, COUNT_CLOSED_FRAME_EVICTED,
+                "a frame stayed unfinished for 2 s, and others need its room");
+}
+
+/* Runs for as long as the peer owes something or holds memory, so an idle one costs nothing. */
 static void watch(struct timer *timer)
 {
     struct sender *sender = CONTAINER_OF(timer, struct sender, watch_timer);
     struct relay *relay = sender_relay(sender);
-    bool is_mid_frame = sender->framer.held > 0 && !sender->is_paused;
+    bool is_greeted = sender->framer.greeted;
+    bool has_unread = sender->conn.send_queue.length > 0;
+    sender->is_watched = false;
     if (sender->is_dismissed) {
         tcp_abort(&sender->conn);
-    } else if (!sender->framer.greeted) {
-        dismiss(sender, COUNT_CLOSED_NO_HELLO, "no HELLO came in 10 s");
-    } else if (is_mid_frame && sender->was_mid_frame &&
-               sender->framer.assembled == sender->assembled_at_last_look) {
-        dismiss(sender, COUNT_CLOSED_FRAME_TIMEOUT, "a frame stayed unfinished for 30 s");
-    } else {
-        sender->was_mid_frame = is_mid_frame;
-        sender->assembled_at_last_look = sender->framer.assembled;
-        timer_set(relay->with.timers, timer, relay_now(relay) + FRAME_LIMIT_MS);
+        return;
     }
+    if (!is_greeted && relay_now(relay) - sender->began_at >= relay->with.policy.handshake_ms)
+        dismiss(sender, COUNT_CLOSED_NO_HELLO, "no HELLO came within handshake_seconds");
+    else if (has_unread && ++sender->unread_looks > UNREAD_LIMIT)
+        dismiss(sender, COUNT_CLOSED_NOT_READING, "it has read nothing for 30 s");
+    else
+        look_at_frame(sender);
+    if (!is_greeted || has_unread || sender->framer.held > 0)
+        start_watching(sender);
 }
 
 static void failed(struct tcp_conn *conn, const char *cause)
@@ -187,19 +233,20 @@ static void established(struct tcp_conn *conn)
     struct sender *sender = sender_of(conn);
     struct relay *relay = sender_relay(sender);
     struct frame_hello hello = frame_make_hello(0, 0);
-    timer_set_by(relay->with.timers, &sender->watch_timer, relay_now(relay) + HELLO_LIMIT_MS);
+    start_watching(sender);
     if (stream_secure(relay->with.tls, conn, &handler, NULL) || conn->fin_wanted)
         return;
-    if (stream_write(conn, &hello, sizeof hello)) {
+    if (answer(sender, &hello, sizeof hello)) {
         relay_count(relay, COUNT_CONNECTIONS_ACCEPTED);
     } else {
-        relay_count(relay, COUNT_REFUSED_AT_LIMIT);
+        relay_count(relay, COUNT_REFUSED_NO_MEMORY);
         tcp_abort(conn);
     }
 }
 
 static void progress(struct tcp_conn *conn)
 {
+    sender_of(conn)->unread_looks = 0;
     stream_release(conn, stream_acknowledged(conn));
 }
 

@@ -12,8 +12,7 @@ struct sender {
     bool is_paused;
     bool is_dismissed; /* nothing more is taken from it */
     bool has_ended;
-    bool was_mid_frame;
-    uint16_t assembled_at_last_look;
+    bool is_watched; /* `watch_timer` is set; this is in a line that receiving touches anyway */
     struct tcp_conn conn;
 
     struct message_queue parked;
@@ -22,6 +21,8 @@ struct sender {
     struct timer watch_timer;
     struct list link;
     uint64_t began_at;
+    uint32_t held_at_last_look;
+    uint8_t unread_looks;
 };
 
 static inline struct relay *sender_relay(const struct sender *sender)

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "stream/heap.h"
+
 static BIO_METHOD *pipe_method;
 
 static int read_pipe(BIO *bio, char *out, size_t room, size_t *length)
@@ -85,6 +87,7 @@ static enum handshake_outcome step(struct handshake_job *job)
 
 void handshake_run(struct handshake_job *job)
 {
+    int64_t heap_before = tls_heap_balance();
     job->pipe.write = write_output;
     job->output_length = 0;
     job->outcome = step(job);
@@ -92,4 +95,5 @@ void handshake_run(struct handshake_job *job)
         SSL_free(job->connection);
         job->connection = NULL;
     }
+    job->heap_growth = tls_heap_balance() - heap_before;
 }

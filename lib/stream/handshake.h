@@ -32,6 +32,7 @@ struct handshake_job {
     struct tls_pipe pipe;
     enum handshake_outcome outcome;
     struct error failure;
+    int64_t heap_growth;
     size_t output_length;
     uint8_t input[HANDSHAKE_INPUT];
     uint8_t output[HANDSHAKE_OUTPUT];

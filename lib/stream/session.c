@@ -7,6 +7,10 @@
 
 enum {
     MAX_HANDSHAKES = 2048,
+    /* A handshake whose peer has owed its next step for this long may lose its place. */
+    PATIENCE_MS = 1000,
+    /* What OpenSSL allocates while a record comes in. */
+    RECORD_BUFFER = 17 << 10,
     MAX_UNDECRYPTED = 128 << 10,
     /* Left for plain text that an owner could not take, which has been acknowledged already. */
     CHUNKS_FOR_UNTAKEN = 256,
@@ -22,6 +26,7 @@ void tls_layer_init(struct tls_layer *layer, struct arena *arena, SSL_CTX *conte
     layer->owner = owner;
     list_init(&layer->awaiting_job);
     list_init(&layer->unsealed);
+    list_init(&layer->accepting);
     if (!context)
         return;
     pool_init(&layer->sessions, arena, sizeof(struct tls_session), max_sessions + STREAM_MAX_JOBS);
@@ -33,6 +38,68 @@ static void leave_state(struct tls_session *session, int next)
 {
     session->layer->handshakes -= session->state == TLS_HANDSHAKING;
     session->state = next;
+    list_remove(&session->accepting);
+}
+
+static void charge(struct tls_session *session, int64_t bytes)
+{
+    bytes = MAX(bytes, -session->heap_bytes);
+    session->heap_bytes += bytes;
+    session->layer->heap_bytes += bytes;
+}
+
+static void note_answer(struct tls_session *session)
+{
+    if (session->host)
+        return;
+    session->answered_at = session->layer->timers->now;
+    list_remove(&session->accepting);
+    list_append(&session->layer->accepting, &session->accepting);
+}
+
+static void free_connection(struct tls_session *session)
+{
+    SSL_free(session->connection);
+    session->connection = NULL;
+    charge(session, -session->heap_bytes);
+}
+
+/* Counts the limit that leaves no room, and returns its cause. NULL if there is room. */
+static const char *count_refusal(const struct tls_layer *layer, const struct tcp_conn *conn)
+{
+    bool is_crowded = layer->handshakes > MAX_HANDSHAKES;
+    if (!is_crowded && layer->heap_bytes <= layer->max_heap_bytes)
+        return NULL;
+    conn->stack->with.counters
+        ->of[is_crowded ? COUNT_REFUSED_MAX_HANDSHAKES : COUNT_REFUSED_TLS_MEMORY]++;
+    return is_crowded ? "TLS: too many handshakes are under way" : "TLS: tls_memory is used up";
+}
+
+/* The handshake that its peer has kept waiting longest, if that is long, or else `newcomer`. */
+static struct tls_session *choose_loser(struct tls_session *newcomer)
+{
+    const struct tls_layer *layer = newcomer->layer;
+    if (list_is_empty(&layer->accepting))
+        return newcomer;
+    struct tls_session *oldest = CONTAINER_OF(layer->accepting.next, struct tls_session, accepting);
+    bool awaits_peer = !oldest->has_job && !list_is_linked(&oldest->link);
+    return awaits_peer && layer->timers->now - oldest->answered_at >= PATIENCE_MS ? oldest
+                                                                                  : newcomer;
+}
+
+/* Ends handshakes until the limits hold. Dials are exempt, being bounded by their owners. */
+static bool make_room_for(struct tls_session *session)
+{
+    for (const char *cause;
+         !session->host && (cause = count_refusal(session->layer, session->conn));) {
+        struct tls_session *loser = choose_loser(session);
+        session_fail(loser, cause);
+        tcp_abort(loser->conn);
+        free_connection(loser);
+        if (loser == session)
+            return false;
+    }
+    return true;
 }
 
 void session_fail(struct tls_session *session, const char *cause)
@@ -87,6 +154,10 @@ static void take_outcome(struct tls_session *session, const struct handshake_job
 {
     byte_queue_drop(&session->undecrypted, &session->layer->chunks,
                     (uint64_t)(job->pipe.input - job->input));
+    if (job->output_length > 0)
+        note_answer(session);
+    if (job->heap_growth > 0 && !make_room_for(session))
+        return;
     if (job->output_length > 0 &&
         !records_write_to_tcp(&session->pipe, job->output, job->output_length))
         session_fail(session, "TLS: the handshake could not be answered");
@@ -100,7 +171,7 @@ static void take_outcome(struct tls_session *session, const struct handshake_job
 
 static void free_session(struct tls_session *session)
 {
-    SSL_free(session->connection);
+    free_connection(session);
     pool_put(&session->layer->sessions, session);
 }
 
@@ -109,6 +180,7 @@ void tls_layer_take_job(struct tls_layer *layer, struct handshake_job *job)
     struct tls_session *session = job->session;
     session->connection = job->connection;
     session->has_job = false;
+    charge(session, job->heap_growth);
     if (!session->conn)
         free_session(session);
     else if (session->state == TLS_HANDSHAKING && session->conn->state != TCP_STATE_CLOSED)
@@ -187,10 +259,9 @@ bool stream_secure(struct tls_layer *layer, struct tcp_conn *conn,
         .receive = receive, .progress = progress, .peer_finished = peer_finished, .ended = ended};
     if (!layer->context || conn->session)
         return false;
-    struct tls_session *session =
-        layer->handshakes < MAX_HANDSHAKES ? pool_get(&layer->sessions) : NULL;
+    struct tls_session *session = pool_get(&layer->sessions);
     if (!session) {
-        handler->failed(conn, "TLS: too many handshakes are under way");
+        handler->failed(conn, "TLS: out of memory");
         tcp_abort(conn);
         return true;
     }
@@ -205,7 +276,9 @@ bool stream_secure(struct tls_layer *layer, struct tcp_conn *conn,
     conn->handler = &go_between;
     /* The first window is all that a peer gets until it has proved itself. */
     tcp_withhold(conn, TCP_MAX_WINDOW);
-    if (host)
+    charge(session, RECORD_BUFFER);
+    note_answer(session);
+    if (make_room_for(session) && host)
         submit_job(session);
     return true;
 }

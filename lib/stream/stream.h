@@ -23,6 +23,9 @@ struct tls_layer {
     struct pool jobs;
     struct pool chunks; /* for bytes that must wait before they can be read */
     uint32_t handshakes;
+    int64_t heap_bytes;     /* that OpenSSL holds for the sessions */
+    int64_t max_heap_bytes; /* the owner sets it; sessions that are accepted cannot pass it */
+    struct list accepting;  /* in their handshakes; first the one that was answered longest ago */
     struct list awaiting_job;
     struct list unsealed;
     /* Has a job run, and then passed to tls_layer_take_job. It must take STREAM_MAX_JOBS. */
@@ -70,6 +73,9 @@ struct tls_session {
     struct byte_queue untaken; /* plain text that the owner had no room for */
     struct list link;          /* in one of the layer's lists */
     struct timer retry;
+    struct list accepting;
+    uint64_t answered_at;
+    int64_t heap_bytes;
 };
 
 /* Reserves nothing if `context` is NULL. */

@@ -107,7 +107,7 @@ static void grow_cwnd(struct tcp_conn *conn, uint32_t acked, uint32_t was_in_fli
         uint32_t growth = conn->recovery == TCP_RECOVERY_NONE ? acked : MIN(acked, conn->mss);
         conn->cwnd = MIN(conn->cwnd + growth, conn->ssthresh);
     } else if ((conn->acked_in_window += acked) >= conn->cwnd) {
-        conn->acked_in_window = 0;
+        conn->acked_in_window %= conn->cwnd;
         conn->cwnd += conn->mss;
     }
     conn->cwnd = MIN(conn->cwnd, MAX_CWND);

@@ -1,5 +1,3 @@
-#include <sodium/crypto_shorthash_siphash24.h>
-
 #include "tcp/internal.h"
 
 enum {
@@ -19,23 +17,20 @@ enum {
 
 static const uint16_t cookie_mss[] = {SMALLEST_MSS, 536, 1220, 1300, 1380, 1440, 1460, 8960};
 
-static uint64_t keyed_hash(const struct tcp_stack *stack, const struct flow_key *key,
-                           uint32_t first, uint32_t second)
+static uint64_t hash_flow(const struct tcp_stack *stack, const struct flow_key *key, uint32_t first,
+                          uint32_t second)
 {
     struct {
         struct flow_key key;
         uint32_t words[2];
     } input = {*key, {first, second}};
-    uint64_t hash;
-    crypto_shorthash_siphash24((uint8_t *)&hash, (const uint8_t *)&input, sizeof input,
-                               stack->with.secret.bytes);
-    return hash;
+    return keyed_hash(&stack->with.secret, 0, &input, sizeof input);
 }
 
 /* The low half offsets sequence numbers (RFC 6528), the high half timestamps (RFC 7323). */
 static uint64_t offsets_of(const struct tcp_stack *stack, const struct flow_key *key)
 {
-    return keyed_hash(stack, key, 0, UINT32_MAX);
+    return hash_flow(stack, key, 0, UINT32_MAX);
 }
 
 static void open_conn(struct tcp_stack *stack, struct tcp_conn *conn,
@@ -151,7 +146,7 @@ static uint32_t make_cookie(const struct tcp_stack *stack, const struct flow_key
                             uint32_t peer_iss, uint64_t at, uint8_t choices)
 {
     uint32_t period = (uint32_t)(at / COOKIE_PERIOD_MS);
-    return (uint32_t)keyed_hash(stack, key, peer_iss, period << 8 | choices) << 8 | choices;
+    return (uint32_t)hash_flow(stack, key, peer_iss, period << 8 | choices) << 8 | choices;
 }
 
 static void send_cookie(struct tcp_stack *stack, const struct segment *segment,

@@ -1,6 +1,6 @@
 # Its users link lib/net, or in tests their own net/segment.h.
 tcp = declare_dependency(
-  dependencies: base,
+  dependencies: [base, sodium],
   link_with: static_library('tcp',
     files(
       'acknowledge.c',

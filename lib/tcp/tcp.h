@@ -9,6 +9,7 @@
 
 #include "base/byte_queue.h"
 #include "base/counters.h"
+#include "base/keyed_hash.h"
 #include "base/timer.h"
 #include "net/segment.h"
 #include "tcp/scoreboard.h"
@@ -69,10 +70,6 @@ struct tcp_listener {
     const struct tcp_handler *handler;
 };
 
-struct tcp_secret {
-    uint8_t bytes[16];
-};
-
 struct tcp_settings {
     struct net *net;
     struct flow_table *flows;
@@ -82,7 +79,7 @@ struct tcp_settings {
     struct pool *reassembly_chunks;
     const struct tcp_listener *listener;
     uint32_t max_half_open; /* beyond this, SYN cookies */
-    struct tcp_secret secret;
+    struct hash_secret secret;
 };
 
 struct tcp_stack {
@@ -145,6 +142,7 @@ struct tcp_conn {
     bool timed_was_resent;
     bool is_timing;
     bool tail_probed;
+    bool path_probed;
     struct byte_queue send_queue;
 
     uint32_t ssthresh;

@@ -47,6 +47,7 @@ void tcp_restart_timer(struct tcp_conn *conn)
 {
     uint64_t now = tcp_now(conn);
     conn->progress_at = now;
+    conn->path_probed = false;
     conn->waiting_since = tcp_in_flight(conn) > 0 || tcp_unsent(conn) > 0 ? now : 0;
     /* The earliest that anything can be due; the rest is worked out then. */
     if (conn->waiting_since != 0)
@@ -65,8 +66,39 @@ static void probe_tail(struct tcp_conn *conn)
     conn->tail_probed = true;
 }
 
+/* The next size to try for the segment that is stuck, with its header, or 0 if there is none. */
+static uint32_t smaller_segment(const struct tcp_conn *conn)
+{
+    uint32_t stuck = MIN(tcp_in_flight(conn), conn->mss) + (uint32_t)sizeof(struct tcp_header) +
+                     (conn->has_timestamps ? TCP_TIMESTAMPS_LENGTH : 0);
+    /* What IPv6 leaves of MTUs of 1500 and 1280, and IPv4 of 576. */
+    if (stuck > 1240)
+        return stuck > 1500 ? 1460 : 1240;
+    return stuck > 556 && !flow_is_v6(&conn->flow.key) ? 556 : 0;
+}
+
+/*
+ * RFC 2923: a path may drop large packets without ICMP. When two copies of a segment have drawn no
+ * answer, an empty one goes beside the third. If only that is answered, size is what is wrong.
+ */
+static void look_for_black_hole(struct tcp_conn *conn, bool has_heard)
+{
+    uint32_t smaller = conn->snd_wnd > 0 ? smaller_segment(conn) : 0;
+    bool is_found = smaller != 0 && conn->path_probed && has_heard;
+    conn->path_probed = smaller != 0 && conn->backoff >= 2 && !has_heard;
+    if (conn->path_probed)
+        tcp_send_probe(conn);
+    if (!is_found)
+        return;
+    tcp_count(conn->stack, COUNT_TCP_BLACK_HOLES);
+    tcp_set_mss(conn, smaller);
+    conn->mss_lowered_at = tcp_now(conn);
+    conn->backoff = 0;
+}
+
 static void act_on_silence(struct tcp_conn *conn)
 {
+    bool has_heard = conn->heard_at >= conn->waiting_since;
     conn->waiting_since = tcp_now(conn);
     if (wants_tail_probe(conn)) {
         probe_tail(conn);
@@ -80,6 +112,7 @@ static void act_on_silence(struct tcp_conn *conn)
     tcp_count(conn->stack, COUNT_TCP_TIMEOUTS);
     net_doubt_path(conn->stack->with.net, &conn->path);
     if (conn->state >= TCP_STATE_ESTABLISHED) {
+        look_for_black_hole(conn, has_heard);
         tcp_begin_recovery(conn, TCP_RECOVERY_TIMEOUT);
     } else {
         conn->owes_syn = conn->timed_was_resent = true;
@@ -108,6 +141,8 @@ static uint64_t run_due(struct tcp_conn *conn, uint64_t now)
     }
     if (now < conn->heard_at + KEEPALIVE_IDLE_MS)
         return conn->heard_at + KEEPALIVE_IDLE_MS;
+    /* A peer this quiet is not about to fill its gaps, and others need the memory. */
+    tcp_reassembly_free(conn);
     tcp_send_probe(conn);
     return now + KEEPALIVE_INTERVAL_MS;
 }
@@ -120,6 +155,8 @@ static void expire(struct timer *timer)
         bool is_over = conn->state == TCP_STATE_TIME_WAIT;
         if (conn->state >= TCP_STATE_ESTABLISHED && !is_over)
             tcp_send_reset(conn);
+        if (conn->is_half_open)
+            tcp_count(conn->stack, COUNT_TCP_ABANDONED_HANDSHAKES);
         tcp_end(conn, is_over ? TCP_END_CLOSED : TCP_END_TIMED_OUT);
         return;
     }

@@ -290,6 +290,7 @@ static void add_counters(struct worker *worker, void *argument)
     struct census *census = argument;
     const struct arena *arena = &census->forwarder->arenas[worker->net.worker];
     worker->counters.of[COUNT_MEMORY_RESERVED] = arena->requested;
+    worker->counters.of[COUNT_MEMORY_TLS] = (uint64_t)worker->tls.heap_bytes;
     worker->counters.of[COUNT_MEMORY_IN_USE] = arena_in_use(arena);
     if (worker->has_relay)
         relay_measure(&worker->relay);

@@ -81,7 +81,15 @@ static struct relay_policy relay_policy_of(const struct routing *routing, unsign
                                  .route_counts = route_counts_of(routing->counts, index),
                                  .learned_counts = route_counts_of(routing->learned_counts, index),
                                  .endpoint = config->endpoint.address,
-                                 .allow = &config->endpoint.allow};
+                                 .allow = &config->endpoint.allow,
+                                 .handshake_ms = config->endpoint.handshake_seconds * MS_PER_S};
+}
+
+static void take_tls_settings(struct worker *worker, const struct config_endpoint *endpoint)
+{
+    worker->tls.context = endpoint->tls;
+    worker->tls.max_heap_bytes =
+        ((int64_t)endpoint->tls_memory_mb << 20) / worker->net.host->worker_count;
 }
 
 static void take_segment(void *owner, struct flow_entry *flow, const struct segment *segment)
@@ -177,6 +185,7 @@ static void set_up(struct worker *worker, struct arena *arena, const struct host
     tls_layer_init(&worker->tls, arena, endpoint->tls,
                    relay.max_connections + relay.max_hops + LINKS_MAX, &worker->timers,
                    submit_handshake, worker);
+    take_tls_settings(worker, endpoint);
     if (index == 0)
         links_init(&worker->links, arena, &worker->net, &worker->tls);
     worker->has_relay = config->has_endpoint;
@@ -210,7 +219,7 @@ void worker_set_routing(struct worker *worker, const struct routing *routing,
                         enum routing_change change)
 {
     struct relay_policy policy = relay_policy_of(routing, worker->net.worker);
-    worker->tls.context = routing->config->endpoint.tls;
+    take_tls_settings(worker, &routing->config->endpoint);
     worker->passthrough.route_counts = policy.route_counts;
     if (change == ROUTING_RELOADED)
         passthrough_configure(&worker->passthrough, routing->config);

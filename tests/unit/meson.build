@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', include_type: 'system')
 
 dialog_rig = declare_dependency(sources: 'dialog_rig.c', dependencies: client)
 tcp_rig = declare_dependency(sources: 'tcp_rig.c', dependencies: [tcp, net])
+tcp_script = declare_dependency(sources: 'tcp_script.c', dependencies: tcp_rig)
 passthrough_rig = declare_dependency(
   sources: 'passthrough_rig.c', dependencies: [passthrough, ring_driver])
 examples = declare_dependency(
@@ -27,8 +28,9 @@ unit_tests = {
   'origins': [config, relay],
   'notice': [config, control],
   'roles': [config, role],
-  'tcp': [tcp_rig],
+  'tcp': [tcp_script],
   'tcp_link': [tcp_rig],
+  'tcp_rules': [tcp_script],
   'traffic': [traffic],
 }
 

@@ -19,8 +19,9 @@ bool net_choose_source(struct net *net, const struct net_path *path UNUSED,
     return true;
 }
 
-void net_doubt_path(struct net *net UNUSED, const struct net_path *path UNUSED)
+void net_doubt_path(struct net *net, const struct net_path *path UNUSED)
 {
+    net->doubts++;
 }
 
 struct tcp_header *net_begin_segment(struct net *net, const struct net_path *path UNUSED)

@@ -19,6 +19,7 @@ struct wire_segment {
 struct net {
     struct ip_address address;
     bool is_backed_up;
+    unsigned doubts;
     unsigned sent;
     unsigned taken;
     struct wire_segment wire[RIG_WIRE];

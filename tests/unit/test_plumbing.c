@@ -1,5 +1,6 @@
 /* Byte queues, timers, checksums, the scoreboard and addresses, each against a plain model. */
 #include "base/byte_queue.h"
+#include "base/key_table.h"
 #include "base/timer.h"
 #include "net/checksum.h"
 #include "seeded.h"
@@ -155,6 +156,26 @@ static void prefixes_hold_their_own_family_only(void **state UNUSED)
         assert_false(ip_prefix_parse(bad[i], &(struct ip_prefix){0}));
 }
 
+static void keys_chosen_to_collide_in_one_table_spread_in_the_next(void **state UNUSED)
+{
+    struct arena arena = arena_on_heap();
+    struct key_table known;
+    key_table_init(&known, &arena, 1);
+    uint64_t keys[16];
+    struct seeded random = seeded_from(1);
+    for (size_t count = 0; count < ARRAY_SIZE(keys);) {
+        seeded_fill(&random, (uint8_t *)&keys[count], sizeof *keys);
+        count += key_table_bucket(&known, keys[count]) == known.buckets;
+    }
+    struct key_table fresh;
+    key_table_init(&fresh, &arena, 1);
+    unsigned together = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(keys); i++)
+        together += key_table_bucket(&fresh, keys[i]) == key_table_bucket(&fresh, keys[0]);
+    assert_in_range(together, 1, 6);
+    arena_release(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -162,6 +183,7 @@ int main(void)
         cmocka_unit_test(timers_fire_once_and_never_early_or_late),
         cmocka_unit_test(checksums_match_rfc_1071_at_every_length_and_alignment),
         cmocka_unit_test(the_scoreboard_never_claims_more_than_it_was_told),
+        cmocka_unit_test(keys_chosen_to_collide_in_one_table_spread_in_the_next),
         cmocka_unit_test(prefixes_hold_their_own_family_only),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -113,6 +113,32 @@ static void a_frame_without_a_buffer_is_left_for_later(void **state UNUSED)
     framer_release(&out);
 }
 
+static void half_frames_leave_a_quarter_of_the_buffers_to_proven_framers(void **state UNUSED)
+{
+    static struct framer crowd[300];
+    struct framer proven = {.greeted = true};
+    struct framer_output out;
+    uint8_t *next = stream;
+    make_frame(stream, FRAME_MAX_LENGTH, 1);
+    framer_next(&proven, &buffers, &next, stream + 100, &out);
+    assert_false(framer_holds_scarce_buffer(&proven, &buffers));
+    framer_next(&proven, &buffers, &next, stream + FRAME_MAX_LENGTH, &out);
+    framer_release(&out);
+
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++) {
+        crowd[i].greeted = true;
+        next = stream;
+        framer_next(&crowd[i], &buffers, &next, stream + 100, &out);
+        assert_int_equal(framer_holds_scarce_buffer(&crowd[i], &buffers), i >= 128 && i < 192);
+    }
+    next = stream;
+    framer_next(&proven, &buffers, &next, stream + 100, &out);
+    assert_ptr_equal(next, stream + 100);
+    framer_reset(&proven, &buffers);
+    for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
+        framer_reset(&crowd[i], &buffers);
+}
+
 static bool offer(struct backlog *backlog, uint64_t sequence, uint8_t type, uint32_t time_to_live)
 {
     struct message message = {make_frame(stream, 1024, sequence),
@@ -212,6 +238,7 @@ int main(void)
         TEST(frames_are_the_same_however_the_stream_is_cut),
         TEST(each_fault_is_named),
         TEST(a_frame_without_a_buffer_is_left_for_later),
+        TEST(half_frames_leave_a_quarter_of_the_buffers_to_proven_framers),
         TEST(stalled_backlogs_share_evenly_and_leave_room_for_acks),
         TEST(a_flowing_backlog_is_never_cut),
         TEST(messages_expire_out_of_turn_and_the_rest_keep_their_order),

@@ -1,125 +1,5 @@
 /* The stack against a scripted peer, one rule of the RFCs at a time. */
-#include "tcp_rig.h"
-#include "unit.h"
-
-enum {
-    PEER_ISS = 1000,
-    MSS = 1000,
-};
-
-static struct rig *rig;
-static uint32_t base; /* the stack's first data byte; the script counts from it */
-static uint8_t payload[64 * MSS];
-
-/* Numbers count data bytes from zero in each direction, so a SYN is at -1. */
-static void send_from_peer(struct tcp_fields in)
-{
-    struct wire_segment segment = {
-        .key = {.local = rig->net.address, .remote_port = htons(999), .local_port = htons(4022)}};
-    assert_true(ip_parse("192.0.2.2", &segment.key.remote));
-    for (unsigned i = 0; i < in.options.sack_count; i++) {
-        in.options.sacks[i].start += base;
-        in.options.sacks[i].end += base;
-    }
-    uint32_t length = 20 + tcp_options_write(segment.bytes + 20, &in.options);
-    *(struct tcp_header *)segment.bytes = (struct tcp_header){
-        .sequence = htonl(in.seq + PEER_ISS + 1),
-        .acknowledgement = htonl(in.ack + base),
-        .data_offset = (uint8_t)(length / 4 << 4),
-        .flags = in.flags,
-        .window = htons(in.window),
-    };
-    if (in.length > 0)
-        memcpy(segment.bytes + length, payload + in.seq % sizeof payload, in.length);
-    segment.length = (uint16_t)(length + in.length);
-    rig_deliver(rig, &segment);
-    tcp_flush(&rig->stack);
-}
-
-#define PEER(...) send_from_peer((struct tcp_fields){__VA_ARGS__})
-#define PEER_ACK(...) PEER(.flags = TCP_ACK, .window = 60000, __VA_ARGS__)
-
-static struct tcp_fields take_sent(void)
-{
-    const struct wire_segment *segment = rig_take(rig);
-    if (!segment) {
-        fail_msg("%s", "nothing was sent");
-        return (struct tcp_fields){0};
-    }
-    const struct tcp_header *header = (const void *)segment->bytes;
-    if (header->flags & TCP_SYN)
-        base = ntohl(header->sequence) + 1;
-    struct tcp_fields out = {.seq = ntohl(header->sequence) - base,
-                             .ack = ntohl(header->acknowledgement) - PEER_ISS - 1,
-                             .length = segment->length - tcp_header_length(header),
-                             .window = ntohs(header->window),
-                             .flags = header->flags & (uint8_t)~TCP_PSH};
-    tcp_options_parse(header, &out.options);
-    return out;
-}
-
-static struct tcp_fields expect(uint8_t flags, uint32_t seq, uint32_t length)
-{
-    struct tcp_fields out = take_sent();
-    assert_int_equal(out.flags, flags);
-    assert_int_equal(out.seq, seq);
-    assert_int_equal(out.length, length);
-    return out;
-}
-
-static void expect_ack(uint32_t ack)
-{
-    struct tcp_fields out = take_sent();
-    assert_int_equal(out.flags, TCP_ACK);
-    assert_int_equal(out.ack, ack);
-}
-
-static void expect_silence(void)
-{
-    assert_null(rig_take(rig));
-}
-
-static void expect_end(enum tcp_end end)
-{
-    assert_true(rig->has_ended);
-    assert_int_equal(rig->end, end);
-}
-
-static unsigned skip_sent(void)
-{
-    unsigned count = 0;
-    while (rig_take(rig))
-        count++;
-    return count;
-}
-
-static void accept_with(struct tcp_options options)
-{
-    PEER(.flags = TCP_SYN, .seq = -1U, .options = options);
-    expect(TCP_SYN | TCP_ACK, -1U, 0);
-    PEER_ACK(.options = {.has_timestamps = options.has_timestamps, .ts_value = options.ts_value});
-    assert_true(rig->is_established);
-}
-
-static void accept_with_sack(void)
-{
-    accept_with((struct tcp_options){.mss = MSS, .permits_sack = true});
-}
-
-static void write_segments(uint32_t count)
-{
-    assert_true(tcp_write(&rig->conn, payload, count * MSS));
-    tcp_flush(&rig->stack);
-}
-
-static void dial(void)
-{
-    struct ip_endpoint peer = {.port = 999};
-    assert_true(ip_parse("192.0.2.2", &peer.address));
-    assert_true(tcp_connect(&rig->stack, &rig->conn, &rig_handler, &peer));
-    tcp_flush(&rig->stack);
-    expect(TCP_SYN, -1U, 0);
-}
+#include "tcp_script.h"
 
 static void offers_back_only_the_options_that_the_peer_offered(void **state UNUSED)
 {
@@ -320,6 +200,8 @@ static void a_lost_tail_is_probed_then_timed_out_with_back_off(void **state UNUS
         rig_wait(rig, rto - 1);
         expect_silence();
         rig_wait(rig, 1);
+        if (rto > 200)
+            expect(TCP_ACK, -1U, 0); /* asks whether small segments get through */
         expect(TCP_ACK, 0, MSS);
     }
     rig_wait(rig, 17000);
@@ -397,22 +279,6 @@ static void a_backed_up_port_delays_segments_and_loses_none(void **state UNUSED)
     assert_int_equal(skip_sent(), 2);
     assert_int_equal(rig->counters.of[COUNT_TCP_RETRANSMITTED], 0);
 }
-
-static int set_up(void **state UNUSED)
-{
-    for (size_t i = 0; i < sizeof payload; i++)
-        payload[i] = (uint8_t)(i % 251);
-    rig = rig_create("192.0.2.1", 1000, 1);
-    return 0;
-}
-
-static int tear_down(void **state UNUSED)
-{
-    rig_free(rig);
-    return 0;
-}
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
