@@ -147,7 +147,7 @@ static struct source *create(const char *path, struct buffer text, bool is_read,
         *source = (struct source){.path = strdup(path), text_escape_string(path), text};
     else
         free(text.bytes);
-    if (is_read &&
+    if (is_read && text.bytes &&
         (source && source->path ? decode(source, error) : error_set(error, "out of memory")))
         return source;
     error_prefix(error, "%s", text_escape_string(path).text);
