@@ -43,6 +43,7 @@ subdir('lib/passthrough')
 subdir('lib/worker')
 subdir('lib/control')
 
+subdir('app/common')
 subdir('app/shunt')
 subdir('app/shuntd')
 subdir('app/shunt-gen')

@@ -5,12 +5,9 @@
 #include <sched.h>
 #include <stdlib.h>
 
+#include "common/command_line.h"
 #include "options.h"
 #include "report.h"
-
-enum {
-    EXIT_USAGE = 2,
-};
 
 static bool start_dpdk(const struct options *options, struct error *error)
 {

@@ -1,13 +1,10 @@
 # Making and verifying messages, which needs no DPDK.
 libm = meson.get_compiler('c').find_library('m')
 traffic = declare_dependency(
-  include_directories: include_directories('..'),
-  dependencies: [frame, libm, tls],
+  dependencies: [common, frame, libm, tls],
   link_with: static_library('traffic',
-    files('frames.c', 'latency.c', 'nats.c', 'run.c', 'traffic.c', 'workload.c',
-          '../shunt/markup.c'),
-    include_directories: include_directories('..'),
-    dependencies: [frame, libm, tls]))
+    files('frames.c', 'latency.c', 'nats.c', 'run.c', 'traffic.c', 'workload.c'),
+    dependencies: [common, frame, libm, tls]))
 
 # The ring driver is otherwise only loaded as a plug-in, so pkg-config does not name it.
 ring_driver = meson.get_compiler('c').find_library('rte_net_ring')

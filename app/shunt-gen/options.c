@@ -1,9 +1,9 @@
 #include "options.h"
 
-#include <getopt.h>
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "common/command_line.h"
 
 static const char usage[] =
     "Usage: shunt-gen MODE [OPTION]... [-- EAL OPTION...]\n"
@@ -61,18 +61,16 @@ static bool assign(const struct setting *setting, const char *value, struct erro
     return true;
 }
 
-static void print_help(const struct setting *settings, size_t count)
+static void print_help(const struct command_option *known, const struct setting *settings)
 {
     fputs(usage, stdout);
-    for (const struct setting *setting = settings; setting < settings + count; setting++) {
-        int width = printf("  --%s %s", setting->name, setting->value_name);
-        printf("%*s%s", 26 - width, "", setting->help);
-        if (setting->preset)
-            printf(" (%s)", setting->preset);
+    for (size_t i = 0; known[i].name; i++) {
+        command_line_print_option(&known[i]);
+        if (!known[i].flag && settings[i].preset)
+            printf(" (%s)", settings[i].preset);
         putchar('\n');
     }
-    puts("  --json                  print the result as JSON\n\n"
-         "Exit status: 0 every message verified, 1 failed, 2 wrong usage.");
+    puts("\nExit status: 0 every message verified, 1 failed, 2 wrong usage.");
 }
 
 static bool read_mode(struct options *options, const char *word, struct error *error)
@@ -83,46 +81,47 @@ static bool read_mode(struct options *options, const char *word, struct error *e
     return error_set(error, "the first argument must be config, ring, device or sockets");
 }
 
+/* A setting may be repeated, and its last value counts. */
+static bool read_settings(struct options *options, const struct setting *settings, size_t count,
+                          int argc, char **argv, struct error *error)
+{
+    struct command_list given[COMMAND_MAX_OPTIONS] = {0};
+    struct command_option known[COMMAND_MAX_OPTIONS] = {0};
+    for (size_t i = 0; i < count; i++)
+        known[i] = (struct command_option){settings[i].name, settings[i].help,
+                                           settings[i].value_name, .list = &given[i]};
+    known[count] =
+        (struct command_option){"json", "print the result as JSON", .flag = &options->json};
+
+    enum command_line outcome = command_line_read(known, argc, argv, error);
+    bool is_fine = outcome == COMMAND_LINE_READ;
+    for (size_t i = 0; i < count; i++) {
+        const char *value =
+            given[i].count ? given[i].values[given[i].count - 1] : settings[i].preset;
+        is_fine = is_fine && (!value || assign(&settings[i], value, error));
+        free(given[i].values);
+    }
+    if (outcome == COMMAND_LINE_HELP) {
+        print_help(known, settings);
+        exit(EXIT_SUCCESS);
+    }
+    return is_fine;
+}
+
 static bool read_arguments(struct options *options, const struct setting *settings, size_t count,
                            int argc, char **argv, struct error *error)
 {
-    enum {
-        MAX_SETTINGS = 32,
-        FIRST_SETTING = 256
-    };
-    struct option known[MAX_SETTINGS] = {{"help", no_argument, NULL, 'h'},
-                                         {"json", no_argument, NULL, 'j'}};
-    for (size_t i = 0; i < count; i++) {
-        known[i + 2] =
-            (struct option){settings[i].name, required_argument, NULL, FIRST_SETTING + (int)i};
-        if (settings[i].preset)
-            assign(&settings[i], settings[i].preset, error);
-    }
-
-    optind = argc > 1 && argv[1][0] != '-' ? 2 : 1;
-    for (int found, at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
-         at = optind) {
-        if (found == 'h') {
-            print_help(settings, count);
-            exit(EXIT_SUCCESS);
-        }
-        if (found == 'j')
-            options->json = true;
-        else if (found < FIRST_SETTING)
-            return error_set(error, "%s %s", text_escape_string(argv[at]).text,
-                             found == ':' ? "needs a value" : "is not an option");
-        else if (!assign(&settings[found - FIRST_SETTING], optarg, error))
-            return false;
-    }
-    if (!read_mode(options, argv[1], error))
+    int divider = command_line_divider(argc, argv);
+    int skipped = argc > 1 && argv[1][0] != '-'; /* the mode */
+    if (!read_settings(options, settings, count, divider - skipped, argv + skipped, error) ||
+        !read_mode(options, argv[1], error))
         return false;
 
-    options->eal = argv + optind;
-    options->eal_count = argc - optind;
-    bool uses_dpdk = options->mode == MODE_RING || options->mode == MODE_DEVICE;
-    if (optind < argc && (!uses_dpdk || strcmp(argv[optind - 1], "--") != 0))
+    options->eal_count = divider < argc ? argc - divider - 1 : 0;
+    options->eal = argv + argc - options->eal_count;
+    if (options->eal_count > 0 && options->mode != MODE_RING && options->mode != MODE_DEVICE)
         return error_set(error, "unexpected argument \"%s\"",
-                         text_escape_string(argv[optind]).text);
+                         text_escape_string(options->eal[0]).text);
     return true;
 }
 

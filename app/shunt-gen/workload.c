@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "shunt/markup.h"
+#include "common/markup.h"
 
 enum {
     DEFAULT_LIMIT = 1 << 17, /* shuntd's, for connections and for flows */

@@ -5,36 +5,13 @@
 #include <stdbool.h>
 
 #include "base/error.h"
-
-enum {
-    EXIT_USAGE = 2,
-};
+#include "common/command_line.h"
 
 struct command {
     const char *name;
     const char *summary;
     /* argv[0] is the subcommand's name. Returns the exit status. */
     int (*run)(const struct command *command, int argc, char **argv);
-};
-
-/* The values of an option that may be repeated, in order. Free `values`. */
-struct command_list {
-    const char **values;
-    size_t count;
-};
-
-/* The name of the option that takes the arguments which are not options. */
-#define COMMAND_OPERANDS ""
-
-/* Has `value_name` with `value` or `list`, or else `flag`. The last option is an empty one. */
-struct command_option {
-    const char *name;
-    const char *help;
-    const char *value_name;
-    const char **value; /* keeps what it held if the option is absent */
-    struct command_list *list;
-    bool *flag;
-    bool required;
 };
 
 /* Fills in the options. Exits after --help, and on wrong usage. */

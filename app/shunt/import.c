@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/timestamp.h"
+#include "common/markup.h"
 #include "import/server.h"
 #include "inputs.h"
-#include "markup.h"
 
 enum {
     COLUMN_COUNT = 6,

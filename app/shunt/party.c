@@ -11,10 +11,6 @@
 #include "base/guid.h"
 #include "base/text.h"
 
-enum {
-    MAX_OPTIONS = 24,
-};
-
 uint32_t party_number(const struct party *party, const char *option, const char *text,
                       uint32_t least, uint32_t otherwise)
 {
@@ -65,7 +61,7 @@ void party_parse(struct party *party, const struct command *command,
         {"ca", "The authorities to trust", "FILE", .value = &given->ca},
         {"encryption", "required (the default) or disabled", "MODE", .value = &encryption},
     };
-    struct command_option options[MAX_OPTIONS] = {0};
+    struct command_option options[COMMAND_MAX_OPTIONS] = {0};
     memcpy(options, common, sizeof common);
     for (size_t i = 0; own[i].name; i++)
         options[ARRAY_SIZE(common) + i] = own[i];

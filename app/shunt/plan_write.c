@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "command.h"
+#include "common/markup.h"
 #include "config/config.h"
 #include "import/tsql.h"
-#include "markup.h"
 #include "plan.h"
 
 static bool write_allow(FILE *out, const struct plan *plan, const struct plan_server *server,

@@ -1,3 +1,3 @@
 shuntd = executable('shuntd', 'main.c', 'options.c',
-  dependencies: [control, config, dpdk],
+  dependencies: [common, control, config, dpdk],
   install: true)

@@ -1,22 +1,16 @@
 #include "options.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "base/text.h"
 #include "control/metrics.h"
 #include "control/protocol.h"
 
-static const char help[] =
+static const char usage[] =
     "Usage: shuntd [EAL OPTION]... -- --config FILE [--control SOCKET] [--metrics ADDRESS]\n"
-    "Forward Service Broker messages on DPDK ports.\n"
-    "\n"
-    "  --config FILE      the ports, listeners and routes\n"
-    "  --control SOCKET   where 'shunt' finds the daemon (" CONTROL_DEFAULT_SOCKET ")\n"
-    "  --metrics ADDRESS  where Prometheus finds it, or off (" METRICS_DEFAULT_ADDRESS ")\n"
-    "  --help, --version\n"
+    "Forward Service Broker messages on DPDK ports.\n";
+
+static const char notes[] =
     "\n"
     "EAL options are DPDK's. The first lcore does control work, and each other is a worker:\n"
     "\n"
@@ -26,10 +20,9 @@ static const char help[] =
     "\n"
     "Exit status: 0 stopped by SIGTERM or SIGINT, 1 failed, 2 wrong usage.\n";
 
-static _Noreturn void refuse(const char *argument, const char *problem)
+static _Noreturn void refuse(const char *problem, const char *hint)
 {
-    fprintf(stderr, "shuntd: %s %s\nTry 'shuntd --help'.\n", text_escape_string(argument).text,
-            problem);
+    fprintf(stderr, "shuntd: %s%s\nTry 'shuntd --help'.\n", problem, hint);
     exit(EXIT_USAGE);
 }
 
@@ -38,56 +31,42 @@ static _Noreturn void print_and_exit(const char *text)
     exit(fputs(text, stdout) >= 0 && fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-static void set_once(const char **value, const char *name)
+static _Noreturn void help_and_exit(const struct command_option *option)
 {
-    if (*value)
-        refuse(name, "is given twice");
-    *value = optarg;
+    puts(usage);
+    for (; option->name; option++) {
+        command_line_print_option(option);
+        putchar('\n');
+    }
+    print_and_exit(notes);
 }
 
 struct options options_parse(int argc, char **argv)
 {
-    static const struct option known[] = {
-        {"config", required_argument, NULL, 'c'},  {"control", required_argument, NULL, 's'},
-        {"metrics", required_argument, NULL, 'm'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},       {NULL, 0, NULL, 0},
+    int divider = command_line_divider(argc, argv);
+    bool has_eal = divider < argc;
+    struct options options = {.eal_argc = has_eal ? divider : 1, .control = CONTROL_DEFAULT_SOCKET};
+    bool version = false;
+    const struct command_option known[] = {
+        {"config", "the ports, listeners and routes", "FILE", .value = &options.config},
+        {"control", "where 'shunt' finds the daemon (" CONTROL_DEFAULT_SOCKET ")", "SOCKET",
+         .value = &options.control},
+        {"metrics", "where Prometheus finds it, or off (" METRICS_DEFAULT_ADDRESS ")", "ADDRESS",
+         .value = &options.metrics},
+        {"version", "print the version", .flag = &version},
+        {0},
     };
-    struct options options = {.eal_argc = 1};
-    for (int i = 1; i < argc && optind == 1; i++) {
-        if (strcmp(argv[i], "--") == 0) {
-            options.eal_argc = i;
-            optind = i + 1;
-        }
-    }
 
-    for (int found, at = optind; (found = getopt_long(argc, argv, "+:h", known, NULL)) != -1;
-         at = optind) {
-        switch (found) {
-        case 'c':
-            set_once(&options.config, "--config");
-            break;
-        case 's':
-            set_once(&options.control, "--control");
-            break;
-        case 'm':
-            set_once(&options.metrics, "--metrics");
-            break;
-        case 'h':
-            print_and_exit(help);
-        case 'v':
-            print_and_exit("shuntd " SHUNT_VERSION "\n");
-        case ':':
-            refuse(argv[at], "needs a value");
-        default:
-            refuse(argv[at], "is not an option of shuntd; EAL options are followed by --");
-        }
-    }
-    if (optind < argc)
-        refuse(argv[optind], "is not an option");
+    struct error error;
+    int skipped = has_eal ? divider : 0;
+    enum command_line outcome = command_line_read(known, argc - skipped, argv + skipped, &error);
+    if (outcome == COMMAND_LINE_HELP)
+        help_and_exit(known);
+    if (version)
+        print_and_exit("shuntd " SHUNT_VERSION "\n");
+    if (outcome == COMMAND_LINE_WRONG)
+        refuse(error.text, has_eal ? "" : "; EAL options are followed by --");
     if (!options.config)
-        refuse("--config", "is required, after --");
-    if (!options.control)
-        options.control = CONTROL_DEFAULT_SOCKET;
-    optind = 1; /* EAL parses with getopt too */
+        refuse("--config is required", ", after --");
     return options;
 }

@@ -1,9 +1,7 @@
 /* The command line of shuntd. Main thread. */
 #pragma once
 
-enum {
-    EXIT_USAGE = 2,
-};
+#include "common/command_line.h"
 
 struct options {
     int eal_argc; /* the program's name and what comes before "--" */

@@ -33,7 +33,7 @@ def test_help_and_version():
     ("--config a.xml --", "--config is required, after --"),
     ("-- --config", "--config needs a value"),
     ("-- --config a.xml --config b.xml", "--config is given twice"),
-    ("-- --config a.xml b.xml", "b.xml is not an option"),
+    ("-- --config a.xml b.xml", 'unexpected argument "b.xml"'),
     ("-l 0-1 --config a.xml", "EAL options are followed by --"),
 ])
 def test_wrong_usage(arguments, complaint):

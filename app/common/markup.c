@@ -1,4 +1,4 @@
-#include "markup.h"
+#include "common/markup.h"
 
 #include <string.h>
 
