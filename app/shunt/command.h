@@ -27,25 +27,35 @@ int command_print_json(json_t *json);
 /* Returns what was allocated, or exits if it is NULL. */
 void *command_need(void *allocated);
 
-/* The subcommands, each in the file of its name. */
-int command_announce(const struct command *command, int argc, char **argv);
+/* The subcommands, by folder. Each is in the file of its name. */
+
+/* check/ */
 int command_check(const struct command *command, int argc, char **argv);
+
+/* daemon/ */
+int command_announce(const struct command *command, int argc, char **argv);
 int command_connections(const struct command *command, int argc, char **argv);
-int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
-int command_doctor(const struct command *command, int argc, char **argv);
 int command_explain(const struct command *command, int argc, char **argv);
-int command_export(const struct command *command, int argc, char **argv);
 int command_forget(const struct command *command, int argc, char **argv); /* in routes.c */
 int command_hops(const struct command *command, int argc, char **argv);
-int command_import(const struct command *command, int argc, char **argv);
-int command_plan(const struct command *command, int argc, char **argv);
 int command_reload(const struct command *command, int argc, char **argv);
-int command_ping(const struct command *command, int argc, char **argv);
-int command_recv(const struct command *command, int argc, char **argv);
-int command_resolve(const struct command *command, int argc, char **argv);
+int command_reset(const struct command *command, int argc, char **argv); /* in connections.c */
 int command_routes(const struct command *command, int argc, char **argv);
-int command_send(const struct command *command, int argc, char **argv);
 int command_stats(const struct command *command, int argc, char **argv);
 int command_status(const struct command *command, int argc, char **argv);
 int command_top(const struct command *command, int argc, char **argv);
 int command_waiting(const struct command *command, int argc, char **argv);
+
+/* dialog/ */
+int command_ping(const struct command *command, int argc, char **argv);
+int command_recv(const struct command *command, int argc, char **argv);
+int command_resolve(const struct command *command, int argc, char **argv);
+int command_send(const struct command *command, int argc, char **argv);
+
+/* doctor/ */
+int command_doctor(const struct command *command, int argc, char **argv);
+
+/* fleet/ */
+int command_export(const struct command *command, int argc, char **argv);
+int command_import(const struct command *command, int argc, char **argv);
+int command_plan(const struct command *command, int argc, char **argv);

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "doctor_machine.h"
+#include "machine.h"
 
 enum verdict {
     VERDICT_OK,

@@ -1,4 +1,4 @@
-#include "doctor_machine.h"
+#include "machine.h"
 
 #include <dirent.h>
 #include <stdarg.h>
