@@ -127,14 +127,20 @@ static void empty_device(const struct device *device)
     }
 }
 
+static void clear_slot(struct list *slot)
+{
+    LIST_EACH (link, slot)
+        free(CONTAINER_OF(link, struct packet, link));
+    list_init(slot);
+}
+
 void wire_end(void)
 {
     empty_device(&daemon_device);
     for (int host = 0; host < HOST_COUNT; host++)
         empty_device(&peer_devices[host]);
     for (int slot = 0; slot < SLOTS; slot++)
-        for (struct list *link; (link = list_take(&arrivals[slot]));)
-            free(link);
+        clear_slot(&arrivals[slot]);
 }
 
 /* NULL unless the frame holds one. */
@@ -289,11 +295,11 @@ static void arrive(const struct packet *packet)
 
 bool wire_deliver(void)
 {
-    bool has_delivered = false;
-    for (struct list *link; (link = list_take(&arrivals[sim.now % SLOTS])); has_delivered = true) {
+    struct list *slot = &arrivals[sim.now % SLOTS];
+    bool has_delivered = !list_is_empty(slot);
+    LIST_EACH (link, slot)
         arrive(CONTAINER_OF(link, struct packet, link));
-        free(link);
-    }
+    clear_slot(slot);
     return has_delivered;
 }
 
