@@ -33,7 +33,8 @@ static bool read_packet(uint8_t *frame, size_t size, struct wire_packet *packet)
     const struct rte_ipv4_hdr *v4 = &((struct ipv4_packet *)frame)->ip;
     const struct rte_ipv6_hdr *v6 = &((struct ipv6_packet *)frame)->ip;
     uint16_t type = ntohs(((struct rte_ether_hdr *)frame)->ether_type);
-    *packet = (struct wire_packet){.header = frame + RTE_ETHER_HDR_LEN};
+    *packet = (struct wire_packet){0};
+    packet->header = frame + RTE_ETHER_HDR_LEN;
     if (type == RTE_ETHER_TYPE_IPV4 && rte_ipv4_hdr_len(v4) >= sizeof *v4) {
         packet->key.remote = ip_from_v4(v4->src_addr);
         packet->key.local = ip_from_v4(v4->dst_addr);
