@@ -265,6 +265,7 @@ static bool start_tcp(struct stack *stack, const struct transport_settings *sett
     timer_wheel_init(&stack->timers, device_now_ms());
     tls_layer_init(&stack->tls, arena, settings->tls, stack->max_connections, &stack->timers,
                    queue_handshake, stack);
+    stack->tls.max_heap_bytes = INT64_MAX; /* `max_connections` bounds it */
 
     struct net_settings net = {
         .host = &stack->host,
