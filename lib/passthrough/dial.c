@@ -279,12 +279,21 @@ static void take_answer(struct dial *dial, const struct tcp_header *answer)
     wake_in(dial, FINAL_ACK_MS);
 }
 
+/* Until it has been tried again: the sweep that resets the server's flows may have passed it. */
+static bool may_be_deposed(const struct dial *dial)
+{
+    return !list_is_empty(&dial->pass->stirred) &&
+           record_of(dial)->stamp < record_of(dial)->way->deposed_stamp;
+}
+
 static bool take_from_server(struct dial *dial, const struct segment *segment)
 {
     const struct tcp_header *header = segment->header;
     bool is_answer =
         header->flags & TCP_ACK && ntohl(header->acknowledgement) == dial->flow->sides[CLIENT].sent;
     if (is_answer && (header->flags & (TCP_SYN | TCP_RST)) == TCP_SYN) {
+        if (may_be_deposed(dial))
+            return false;
         take_answer(dial, header);
         return true;
     }

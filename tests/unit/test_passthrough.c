@@ -107,6 +107,23 @@ static void a_syn_to_a_silent_principal_follows_the_role(void **state UNUSED)
     assert_string_equal(rig_answer(syn).server.from.text, "10.2.0.32:4022");
 }
 
+static void an_answer_that_comes_with_the_loss_of_the_role_opens_nothing(void **state UNUSED)
+{
+    rig_start(GROUPS);
+    rig.principal = rig_hop(0);
+    struct packet syn = rig_syn(CLIENT, 0, LISTENER);
+    rig_send(syn);
+    struct packet passed = rig_take();
+    rig.principal = rig_hop(1);
+    passthrough_role_lost(&rig.pass, rig_hop(0),
+                          &router_route(rig.config->router, 0)->broker_instance);
+    rig_send((struct packet){passed.to, passed.from, TCP_SYN | TCP_ACK,
+                             .acknowledgement = syn.sequence + 1});
+    rig_round();
+    assert_true(rig_take().flags & TCP_RST);
+    assert_string_equal(rig_answer(syn).server.from.text, "10.2.0.32:4022");
+}
+
 static void a_lost_role_resets_flows_to_and_from_the_partner_only(void **state UNUSED)
 {
     rig_start(GROUPS);
@@ -373,6 +390,7 @@ int main(void)
         ON_RIG(a_held_syn_goes_on_the_moment_there_is_a_principal),
         ON_RIG(a_mirrored_route_without_a_principal_is_refused_in_the_end),
         ON_RIG(a_syn_to_a_silent_principal_follows_the_role),
+        ON_RIG(an_answer_that_comes_with_the_loss_of_the_role_opens_nothing),
         ON_RIG(a_lost_role_resets_flows_to_and_from_the_partner_only),
         ON_RIG(a_reload_keeps_what_is_still_served_and_drains_the_rest),
         ON_RIG(a_removed_address_is_answered_for_while_its_flows_drain),
