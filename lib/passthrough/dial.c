@@ -279,11 +279,15 @@ static void take_answer(struct dial *dial, const struct tcp_header *answer)
     wake_in(dial, FINAL_ACK_MS);
 }
 
-/* Until it has been tried again: the sweep that resets the server's flows may have passed it. */
-static bool may_be_deposed(const struct dial *dial)
+/* An answer must not settle a dial that has yet to hear of a reload or a new principal. */
+static bool is_still_wanted(struct dial *dial, const struct segment *answer)
 {
-    return !list_is_empty(&dial->pass->stirred) &&
-           record_of(dial)->stamp < record_of(dial)->way->deposed_stamp;
+    struct flow *flow = dial->flow;
+    if (list_is_empty(&dial->pass->stirred) || flow_state(flow) != FLOW_DIALLING)
+        return true;
+    attempt(dial, false); /* may free it */
+    return flow_state(flow) == FLOW_DIALLING &&
+           flow_key_equal(&flow->sides[SERVER].entry.key, &answer->key);
 }
 
 static bool take_from_server(struct dial *dial, const struct segment *segment)
@@ -292,7 +296,7 @@ static bool take_from_server(struct dial *dial, const struct segment *segment)
     bool is_answer =
         header->flags & TCP_ACK && ntohl(header->acknowledgement) == dial->flow->sides[CLIENT].sent;
     if (is_answer && (header->flags & (TCP_SYN | TCP_RST)) == TCP_SYN) {
-        if (may_be_deposed(dial))
+        if (!is_still_wanted(dial, segment))
             return false;
         take_answer(dial, header);
         return true;

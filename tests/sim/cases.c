@@ -2,6 +2,7 @@
 
 #include "daemon.h"
 #include "programs.h"
+#include "roles.h"
 #include "run.h"
 
 /* What waited for the stand-in used to follow, once that failed, behind later messages. */
@@ -35,8 +36,26 @@ static void routes_change_twice(void)
     run_for(1000);
 }
 
+/* The old principal's SYN-ACK came before the handshake was looked at again, and the flow stayed.
+ */
+static void failover_in_handshake(void)
+{
+    wire_links[HOST_CLIENT].delay_ms = 0;
+    wire_links[HOST_SERVER_1].delay_ms = wire_links[HOST_SERVER_2].delay_ms = 20;
+    for (int round = 0; round < 6; round++) {
+        run_for(500);
+        tunnels_dial(LISTENER_MIRRORED);
+        run_for(10);
+        for (unsigned i = 0; i < sim.worker_count; i++)
+            shuntd.worker_frozen_until[i] = sim.now + 400;
+        roles_change(PAIR_SERVERS, true);
+    }
+    run_for(1000);
+}
+
 const struct sim_case sim_cases[] = {
     {"address-returns", address_returns},
     {"routes-change-twice", routes_change_twice},
+    {"failover-in-handshake", failover_in_handshake},
 };
 const size_t sim_case_count = ARRAY_SIZE(sim_cases);

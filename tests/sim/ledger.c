@@ -188,7 +188,9 @@ static bool may_find_queue_full(const struct entry *entry)
         ((uint64_t)shuntd.config->endpoint.message_forward_size_mb << 20) / sim.worker_count;
     if (bytes_sent < room / 4 * 3)
         return sim.has_lacked_room;
-    return sim_has_changes() ||
+    /* Messages that wait for a route or a principal have the room of a stalled hop. */
+    return sim_has_changes() || entry->service == SERVICE_LEARNED ||
+           entry->service == SERVICE_MIRRORED ||
            (sim.kind == RUN_STUCK_HOP &&
             routes_lead(entry->service, HOST_HOP_A, entry->version, entry->sent_at));
 }

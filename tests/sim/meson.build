@@ -26,7 +26,7 @@ sim = executable('sim',
   dependencies: [control, ring_driver, xxhash])
 
 test('sim', sim, args: ['1', get_option('b_sanitize') == 'none' ? '1000' : '200'], timeout: 300)
-foreach name : ['address-returns', 'routes-change-twice']
+foreach name : ['address-returns', 'routes-change-twice', 'failover-in-handshake']
   test('sim-' + name, sim, args: ['-c', name, '1', '10'], timeout: 300)
 endforeach
 test('sim-replay', find_program('replay.sh'), args: sim, timeout: 300)

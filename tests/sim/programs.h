@@ -24,6 +24,8 @@ void receivers_begin(void);
 /* tunnels.c: the two ends of passthrough connections. */
 void tunnels_begin(void);
 void tunnels_act(void);
+/* For a case. */
+void tunnels_dial(enum listener_id listener);
 /* After roles_note_tick. */
 void tunnels_note_tick(void);
 const char *tunnels_unproven(void);

@@ -166,6 +166,11 @@ static void dial(enum host_id host, enum listener_id listener, uint32_t longest)
     sim_tell("tunnel %td is connection %u", tunnel - tunnels, tunnel->client->id);
 }
 
+void tunnels_dial(enum listener_id listener)
+{
+    dial(HOST_CLIENT, listener, 20000);
+}
+
 /* A tunnel to the server shows that it had the role, and so lost it after the older ones began. */
 void tunnels_note_tick(void)
 {
