@@ -217,6 +217,7 @@ void dial_begin(struct passthrough *pass, const struct segment *syn)
         return;
     }
     struct dial *dial = flow_record(pass, flow)->dial = pool_get(&pass->dial_pool);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was made above */
     *dial = (struct dial){.pass = pass,
                           .flow = flow,
                           .timer.expire = expire,
