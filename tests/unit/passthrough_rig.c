@@ -277,7 +277,7 @@ static void read_segment(const struct rte_ipv4_hdr *ip, bool is_whole, struct pa
     packet->sequence = ntohl(tcp->sequence);
     packet->acknowledgement = ntohl(tcp->acknowledgement);
     packet->length = (uint16_t)(length - tcp_header_length(tcp));
-    packet->mss = tcp_header_length(tcp) > sizeof *tcp ? (uint16_t)(option[2] << 8 | option[3]) : 0;
+    packet->mss = (uint16_t)(tcp_header_length(tcp) > sizeof *tcp ? option[2] << 8 | option[3] : 0);
     packet->time_to_live = ip->time_to_live;
     packet->is_damaged = is_whole && checksum_finish(checksum_tcp_pseudo_header(&key, length) +
                                                      checksum_sum(tcp, length)) != 0;

@@ -41,6 +41,7 @@ class Crowd:
         self._in.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 4 << 20)
         self._in.bind(("eth0", ETH_P_IP))
         self._in.settimeout(0.1)
+        self._expected: dict[End, int] = {}
         self.greeting = b""
         self.window = 60000
 
@@ -76,7 +77,10 @@ class Crowd:
         elif flags == SYN | ACK:
             self._send(own, other, ACK, 1, sequence + 1, self.greeting)
         elif length and self.window:
+            self._expected[own] = (sequence + length) % 2**32
             self._send(own, other, ACK, 1 + len(self.greeting), sequence + length)
+        elif flags == ACK and (sequence + 1) % 2**32 == self._expected.get(own):  # a keepalive
+            self._send(own, other, ACK, 1 + len(self.greeting), sequence + 1)
         is_answer = flags & ACK and flags & (SYN | RST)
         return int.from_bytes(to, "big") - FIRST_CLIENT if is_answer else None
 
