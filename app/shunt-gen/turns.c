@@ -67,7 +67,7 @@ void turns_close(struct turns *turns, bool has_failed)
         log_counters(turns->forwarder);
     /* Each flow's end has a line. */
     log_redirect(&(struct log_sink){print_unless_info});
-    forwarder_destroy(turns->forwarder);
+    forwarder_destroy_at_exit(turns->forwarder);
     log_redirect(NULL);
     config_free(turns->config);
     rte_ring_free(turns->to_forwarder);

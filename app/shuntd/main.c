@@ -49,7 +49,7 @@ static int run_forwarder(const char *path, struct config **config,
     bool done = forwarder && control_run(path, config, forwarder, socket, metrics, &error);
     if (is_capturable)
         rte_pdump_uninit();
-    forwarder_destroy(forwarder);
+    forwarder_destroy_at_exit(forwarder);
     return done ? EXIT_SUCCESS : fail(EXIT_FAILURE, &error);
 }
 

@@ -177,6 +177,13 @@ void forwarder_destroy(struct forwarder *forwarder)
     free(forwarder);
 }
 
+void forwarder_destroy_at_exit(struct forwarder *forwarder)
+{
+    for (unsigned i = 0; forwarder && i < HOST_MAX_WORKERS; i++)
+        forwarder->arenas[i].block_count = 0;
+    forwarder_destroy(forwarder);
+}
+
 void forwarder_start(struct forwarder *forwarder)
 {
     forwarder->is_running = true;

@@ -25,6 +25,9 @@ struct forwarder *forwarder_create(const struct config *config, const unsigned *
 /* Stops the workers if they run, prints their last log lines and closes the ports. */
 void forwarder_destroy(struct forwarder *forwarder);
 
+/* The same, but leaves the workers' memory to EAL's end: freeing it would write zeros to it all. */
+void forwarder_destroy_at_exit(struct forwarder *forwarder);
+
 /* Launches each worker's loop on its lcore. Without this the caller may run worker_poll itself. */
 void forwarder_start(struct forwarder *forwarder);
 
