@@ -117,8 +117,9 @@ void askers_answer(struct askers *askers)
         for (int count = 0; count < ANSWERS_PER_CALL && !list_is_empty(&askers->owed); count++)
             list_append(&batch, list_take(&askers->owed));
         forwarder_call(askers->forwarder, send_answers, &batch);
-        for (struct list *link; (link = list_take(&batch));) {
+        LIST_EACH (link, &batch) {
             struct asker *asker = CONTAINER_OF(link, struct asker, owed);
+            list_remove(link);
             if (asker->is_connected)
                 asker->is_connected = asker->has_answer = false;
             else
