@@ -66,7 +66,7 @@ def test_each_setting_that_needs_a_restart_is_refused_by_name(lab):
     for old, new, name in [
         ("net_af_packet0", "net_af_packet1", "a port's device"),
         ("/24\"/>", "/25\"/>", "a port's address"),
-        ("<port ", '<port gateway="192.0.2.1" ', "a port's gateway"),
+        ("<port ", '<port gateway="192.0.2.1" ', "a port's gateway or static routes"),
         ("<port ", '<port mtu="1400" ', "a port's mtu"),
         ("<endpoint", second_port + "<endpoint", "the number of <port>s"),
         (endpoint, "", "whether there is an <endpoint>"),
