@@ -47,7 +47,8 @@ bool ip_prefix_parse(const char *text, struct ip_prefix *prefix)
     if (!isdigit((unsigned char)*digits) || *end != '\0' || length > family_bits)
         return false;
     prefix->length = (uint8_t)(ADDRESS_BITS - family_bits + length);
-    return true;
+    /* ::ffff:10.0.0.0/8 would hold every IPv4 address. */
+    return !ip_is_v4(&prefix->address) || prefix->length >= ADDRESS_BITS - V4_BITS;
 }
 
 bool ip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address)

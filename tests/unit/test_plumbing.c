@@ -150,6 +150,9 @@ static void prefixes_hold_their_own_family_only(void **state UNUSED)
     assert_true(contains("2001:db8::/33", "2001:db8:7fff::1"));
     assert_false(contains("2001:db8::/33", "2001:db8:8000::1"));
     assert_false(contains("::/0", "203.0.113.1"));
+    assert_true(contains("::ffff:192.0.2.0/120", "192.0.2.1"));
+    /* That would be all of IPv4, and not what it seems to say. */
+    assert_false(ip_prefix_parse("::ffff:192.0.2.0/24", &(struct ip_prefix){0}));
     static const char *const bad[] = {"",           "1.2.3",      "1.2.3.4/",
                                       "1.2.3.4/33", "1.2.3.4/-1", "::/129"};
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
