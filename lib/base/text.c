@@ -39,6 +39,17 @@ struct escaped_text text_escape_string(const char *string)
     return text_escape(string, strlen(string));
 }
 
+bool text_is_printable(const char *string)
+{
+    const uint8_t *at = (const uint8_t *)string;
+    for (ucs4_t character; *at;) {
+        at = u8_next(&character, at);
+        if (!at || !is_visible(character))
+            return false;
+    }
+    return true;
+}
+
 size_t text_utf16_length(const char *utf8, size_t length)
 {
     size_t units = 0;

@@ -19,6 +19,9 @@ struct escaped_text text_escape(const char *bytes, size_t length);
 /* The same for a terminated string. */
 struct escaped_text text_escape_string(const char *string);
 
+/* Whether it can go to a terminal as it is, as text that was escaped already can. */
+bool text_is_printable(const char *string);
+
 /* How many UTF-16 units the UTF-8 would take, which is how SQL Server measures names. */
 size_t text_utf16_length(const char *utf8, size_t length);
 

@@ -77,7 +77,8 @@ static json_t *receive_result(int socket, struct error *error)
     json_t *result = json_incref(json_object_get(reply, "result"));
     const char *refusal = json_string_value(json_object_get(reply, "error"));
     if (refusal)
-        error_set(error, "%s", text_escape_string(refusal).text);
+        error_set(error, "%s",
+                  text_is_printable(refusal) ? refusal : text_escape_string(refusal).text);
     else if (source.failure)
         describe_failure(source.failure, error);
     else if (!result)

@@ -58,7 +58,7 @@ static void print_connection(FILE *out, const struct config_listener *listener,
                              const struct ip_address *client)
 {
     fprintf(out, "A connection from %s to listener %s (%s), for \"%s\"", ip_format(client).text,
-            ip_endpoint_format(&listener->address).text, text_escape_string(listener->place).text,
+            ip_endpoint_format(&listener->address).text, listener->place,
             text_escape_string(listener->key.service).text);
     if (!guid_is_none(&listener->key.broker_instance))
         fprintf(out, " at broker instance %s", guid_format(&listener->key.broker_instance).text);

@@ -65,8 +65,7 @@ static void print_route(FILE *out, const struct router *router, const struct rou
     if (route->is_learned)
         fputs("(learned): ", out);
     else
-        fprintf(out, "(%s:%u): ", text_escape_string(router_source(router, route)).text,
-                route->line);
+        fprintf(out, "(%s:%u): ", router_source(router, route), route->line);
     if (route->service)
         fprintf(out, "\"%s\"", text_escape(route->service, route->service_length).text);
     else

@@ -17,7 +17,7 @@ struct route_definition {
     const char *lifetime;
     const char *address;
     const char *mirror_address;
-    const char *file;
+    const char *file; /* fit to print */
     uint32_t line;
 };
 

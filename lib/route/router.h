@@ -101,7 +101,7 @@ const struct route *router_first_alike(const struct router *router, const struct
 /* The first second after `now` in which a route expires, or ROUTE_NEVER_EXPIRES. */
 int64_t router_next_expiry(const struct router *router, int64_t now);
 
-/* The file that a route came from. */
+/* The file that a route came from, fit to print. */
 const char *router_source(const struct router *router, const struct route *route);
 
 /* Whether a <sql_server> is declared by this IP address and port. */

@@ -223,6 +223,11 @@ def test_names_cannot_steer_the_terminal(write):
     assert r'"\x1b[2J"' in text and r'"a\x0ab\xc2\x9b"' in text
 
 
+def test_a_files_name_is_escaped_once(write):
+    path = write(msdb('<route name="r" address="tcp://a"/>'))
+    assert r"/a\\b.xml:" in explain(path.rename(path.with_name(r"a\b.xml")), "S")
+
+
 def test_explain_takes_a_listener_and_a_client():
     def ask(client, *more, listener="192.0.2.11", status=0):
         return shunt("explain", "--config", FULL, "--listener", listener, "--client", client, *more,

@@ -48,6 +48,7 @@ def test_a_bad_file_changes_nothing_and_sighup_reloads(lab):
     assert (done.returncode, done.stdout) == (1, "") and f"{daemon.config}:5: " in done.stderr
     daemon.process.send_signal(signal.SIGHUP)
     daemon.wait_for("reloads.failed", 2)
+    assert 'address "udp://nowhere"' in done.stderr
     assert daemon.log.count(f"not reloaded: {daemon.config}:5: ") == 2
     sender.send(MESSAGES[0])
     old.wait(1)

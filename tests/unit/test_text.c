@@ -15,6 +15,8 @@ static void only_visible_characters_pass(void **state UNUSED)
     assert_string_equal(text_escape_string("\xc2\x9b\xc2\xa0").text, "\\xc2\\x9b\\xc2\\xa0");
     assert_string_equal(text_escape_string("\xe2\x80\x8b").text, "\\xe2\\x80\\x8b");
     assert_string_equal(text_escape_string("\xff\xc0\x80x\xe6").text, "\\xff\\xc0\\x80x\\xe6");
+    assert_true(text_is_printable("route \"Läger\\x0a\""));
+    assert_false(text_is_printable("a\xc2\x9b") || text_is_printable("a\xe6"));
 }
 
 static void long_text_is_cut_and_says_so(void **state UNUSED)
