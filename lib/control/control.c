@@ -6,6 +6,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "control/commands.h"
@@ -92,17 +93,10 @@ static void on_probed(const struct sql_report *report, void *control)
     sql_servers_take_report(&((struct control *)control)->state.duties->sql_servers, report);
 }
 
-static uint64_t now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
-}
-
 static void on_tick(int none UNUSED, short what UNUSED, void *argument)
 {
     struct control *control = argument;
-    duties_tick(control->state.duties, now_ms());
+    duties_tick(control->state.duties, clock_now_ms());
     reload_advance(&control->state.reload, control->state.duties);
     health_tick(&control->health);
     control->failed_device = forwarder_watch_ports(control->state.forwarder);
@@ -125,8 +119,9 @@ static bool open_loop(struct control *control, int listener)
         resolver_create(loop, control_config(&control->state), on_resolved, control);
     control->probes = sql_probes_create(loop, on_probed, control);
     if (control->resolver && control->probes)
-        control->state.duties = duties_create(
-            control->state.forwarder, &(struct duties_helpers){resolve, probe, control}, now_ms());
+        control->state.duties =
+            duties_create(control->state.forwarder,
+                          &(struct duties_helpers){resolve, probe, control}, clock_now_ms());
     int metrics_listener = control->state.metrics_listener;
     if (metrics_listener >= 0 &&
         !(control->metrics = metrics_create(loop, metrics_listener, &control->state)))

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/log.h"
 #include "tds/session.h"
@@ -49,13 +50,6 @@ struct sql_probes {
     struct list all;
 };
 
-static uint64_t now_us(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 static void set_timer(struct event *timer, uint64_t us)
 {
     struct timeval delay = {(time_t)(us / 1000000), (suseconds_t)(us % 1000000)};
@@ -94,7 +88,7 @@ static void tell(const struct probe *probe, struct sql_report report)
 
 static void schedule(struct probe *probe)
 {
-    uint64_t spent = now_us() - probe->asked_us;
+    uint64_t spent = clock_now_us() - probe->asked_us;
     uint64_t interval = probe->probes->interval_us;
     set_timer(probe->due, spent < interval ? interval - spent : 0);
 }
@@ -109,7 +103,7 @@ static bool take_reply(struct probe *probe)
     evtimer_del(probe->overdue);
     schedule(probe);
     if (errand->is_answered) {
-        uint64_t took = now_us() - probe->asked_us;
+        uint64_t took = clock_now_us() - probe->asked_us;
         uint64_t *usual = &probe->usual_us[probe->is_dialing];
         /* Capped, or one hiccup would slow the next failover. */
         *usual = *usual ? (7 * *usual + MIN(took, PATIENCE_US + 2 * *usual)) / 8 : took;
@@ -161,7 +155,7 @@ static bool start_thread(struct probe *probe)
 static void on_due(int none UNUSED, short what UNUSED, void *argument)
 {
     struct probe *probe = argument;
-    probe->asked_us = now_us();
+    probe->asked_us = clock_now_us();
     probe->is_dialing = !probe->errand->session.connection;
     probe->is_out = (probe->socket >= 0 || start_thread(probe)) &&
                     send(probe->socket, "", 1, MSG_NOSIGNAL) == 1;

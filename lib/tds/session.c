@@ -1,20 +1,16 @@
 #include "tds/session.h"
 
+#include "base/clock.h"
+#include "base/compiler.h"
+
 /*
  * Windows forgets failed logins only after a quiet spell, commonly 10 to 30 minutes. Doubling the
  * wait would reach a lockout first, so there are three tries and then one an hour.
  */
-static time_t seconds_to_wait(unsigned refusal_count)
+static uint64_t seconds_to_wait(unsigned refusal_count)
 {
-    static const time_t first[] = {10, 60};
-    return refusal_count <= sizeof first / sizeof *first ? first[refusal_count - 1] : 3600;
-}
-
-static time_t now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec;
+    static const uint64_t first[] = {10, 60};
+    return refusal_count <= ARRAY_SIZE(first) ? first[refusal_count - 1] : 3600;
 }
 
 static bool dial(struct tds_session *session, const struct tds_password *password,
@@ -24,7 +20,7 @@ static bool dial(struct tds_session *session, const struct tds_password *passwor
         session->refusal_count = 0;
     bool is_touched = password->modified.tv_sec != session->refused.modified.tv_sec ||
                       password->modified.tv_nsec != session->refused.modified.tv_nsec;
-    if (session->refusal_count > 0 && !is_touched && now_seconds() < session->retry_at) {
+    if (session->refusal_count > 0 && !is_touched && clock_now_ms() < session->retry_at) {
         *error = session->refusal;
         return false;
     }
@@ -36,7 +32,7 @@ static bool dial(struct tds_session *session, const struct tds_password *passwor
     } else if (is_refused) {
         session->refused = *password;
         session->refusal = *error;
-        session->retry_at = now_seconds() + seconds_to_wait(++session->refusal_count);
+        session->retry_at = clock_now_ms() + 1000 * seconds_to_wait(++session->refusal_count);
     }
     return session->connection != NULL;
 }

@@ -13,7 +13,7 @@ struct tds_session {
     unsigned refusal_count; /* in a row, of one password */
     struct tds_password refused;
     struct error refusal;
-    time_t retry_at; /* monotonic */
+    uint64_t retry_at; /* by clock_now_ms() */
 };
 
 /* Each dial reads the password file afresh. */

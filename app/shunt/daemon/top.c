@@ -3,9 +3,9 @@
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "hops.h"
 
 enum {
@@ -39,11 +39,9 @@ static void free_sample(struct sample *sample)
 
 static bool take_sample(const char *path, struct sample *sample, struct error *error)
 {
-    struct timespec now;
     *sample = (struct sample){.status = control_ask(path, "status", error)};
     sample->stats = sample->status ? control_ask(path, "stats", error) : NULL;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    sample->at = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    sample->at = (double)clock_now_us() / 1e6;
     json_t *request = json_pack("{ss}", "command", "hops");
     sample->hops = sample->stats ? hops_gather(path, request, error) : NULL;
     json_decref(request);
