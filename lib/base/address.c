@@ -71,6 +71,18 @@ bool ip_prefix_list_contains(const struct ip_prefix_list *list, const struct ip_
     return false;
 }
 
+struct ip_endpoint ip_endpoint_of_socket(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET) {
+        const struct sockaddr_in *v4 = (const void *)address;
+        return (struct ip_endpoint){ip_from_v4(v4->sin_addr.s_addr), ntohs(v4->sin_port)};
+    }
+    const struct sockaddr_in6 *v6 = (const void *)address;
+    struct ip_endpoint endpoint = {.port = ntohs(v6->sin6_port)};
+    memcpy(&endpoint.address, &v6->sin6_addr, sizeof endpoint.address);
+    return endpoint;
+}
+
 struct ip_text ip_format(const struct ip_address *address)
 {
     struct ip_text result;

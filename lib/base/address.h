@@ -100,6 +100,9 @@ bool ip_prefix_parse(const char *text, struct ip_prefix *prefix);
 bool ip_prefix_contains(const struct ip_prefix *prefix, const struct ip_address *address);
 bool ip_prefix_list_contains(const struct ip_prefix_list *list, const struct ip_address *address);
 
+/* Of an AF_INET or AF_INET6 address. */
+struct ip_endpoint ip_endpoint_of_socket(const struct sockaddr *address);
+
 struct ip_text ip_format(const struct ip_address *address);
 struct ip_text ip_prefix_format(const struct ip_prefix *prefix);
 struct ip_text ip_endpoint_format(const struct ip_endpoint *endpoint);

@@ -97,7 +97,7 @@ void callers_accept(struct shunt_endpoint *endpoint)
         int socket = accept4(endpoint->listener, (struct sockaddr *)&from,
                              &(socklen_t){sizeof from}, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket >= 0) {
-            struct ip_endpoint address = settings_endpoint_of((struct sockaddr *)&from);
+            struct ip_endpoint address = ip_endpoint_of_socket((struct sockaddr *)&from);
             admit(endpoint, socket, &address);
             continue;
         }
@@ -123,7 +123,7 @@ bool callers_listen(struct shunt_endpoint *endpoint, struct error *error)
         listen(listener, SOMAXCONN) == 0 && poll_listener(endpoint, EPOLL_CTL_ADD, EPOLLIN))
         return true;
     const char *cause = strerror(errno);
-    struct ip_endpoint own = settings_endpoint_of(address->ai_addr);
+    struct ip_endpoint own = ip_endpoint_of_socket(address->ai_addr);
     return error_set(error, "cannot listen on %s: %s", ip_endpoint_format(&own).text, cause);
 }
 

@@ -9,18 +9,6 @@
 #include "client/dialogs.h"
 #include "tls/context.h"
 
-struct ip_endpoint settings_endpoint_of(const struct sockaddr *address)
-{
-    if (address->sa_family == AF_INET) {
-        const struct sockaddr_in *v4 = (const void *)address;
-        return (struct ip_endpoint){ip_from_v4(v4->sin_addr.s_addr), ntohs(v4->sin_port)};
-    }
-    const struct sockaddr_in6 *v6 = (const void *)address;
-    struct ip_endpoint endpoint = {.port = ntohs(v6->sin6_port)};
-    memcpy(&endpoint.address, &v6->sin6_addr, sizeof endpoint.address);
-    return endpoint;
-}
-
 static bool look_up(const char *what, const char *text, struct route_parsed_address *parsed,
                     struct addrinfo **addresses, struct error *error)
 {
@@ -78,7 +66,7 @@ static bool read_addresses(struct settings *settings, const struct shunt_options
 
     for (const struct addrinfo *via = settings->via_addresses; via && !options->allow;
          via = via->ai_next) {
-        struct ip_endpoint endpoint = settings_endpoint_of(via->ai_addr);
+        struct ip_endpoint endpoint = ip_endpoint_of_socket(via->ai_addr);
         if (!allow(settings, ip_prefix_of(&endpoint.address), error))
             return false;
     }

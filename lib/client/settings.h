@@ -31,5 +31,3 @@ void settings_clear(struct settings *settings);
 
 /* Reads the TLS files again if they have changed. If they are unfit, `tls` stays as it was. */
 bool settings_renew_tls(struct settings *settings, struct error *error);
-
-struct ip_endpoint settings_endpoint_of(const struct sockaddr *address);

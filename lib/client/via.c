@@ -38,7 +38,7 @@ static void choose_source(const struct shunt_endpoint *endpoint, int socket,
                           const struct addrinfo *destination)
 {
     const struct addrinfo *own = endpoint->settings.listen_addresses;
-    struct ip_endpoint source = settings_endpoint_of(own->ai_addr);
+    struct ip_endpoint source = ip_endpoint_of_socket(own->ai_addr);
     if (own->ai_family != destination->ai_family || !ip_is_remote_unicast(&source.address))
         return;
     struct sockaddr_in6 address; /* either family has its port in the same place */

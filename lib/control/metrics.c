@@ -76,9 +76,7 @@ struct ip_text metrics_address(int listener)
 {
     union socket_address bound = {0};
     getsockname(listener, &bound.any, &(socklen_t){sizeof bound});
-    struct ip_endpoint endpoint = {ip_from_v4(bound.v4.sin_addr.s_addr), ntohs(bound.v4.sin_port)};
-    if (bound.any.sa_family == AF_INET6)
-        memcpy(&endpoint.address, &bound.v6.sin6_addr, sizeof endpoint.address);
+    struct ip_endpoint endpoint = ip_endpoint_of_socket(&bound.any);
     return ip_endpoint_format(&endpoint);
 }
 

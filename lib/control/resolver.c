@@ -50,22 +50,12 @@ struct lookup {
     int mailbox;
 };
 
-static struct ip_address address_of(const struct addrinfo *entry)
-{
-    if (entry->ai_family == AF_INET)
-        return ip_from_v4(((const struct sockaddr_in *)(void *)entry->ai_addr)->sin_addr.s_addr);
-    struct ip_address address;
-    memcpy(&address, &((const struct sockaddr_in6 *)(void *)entry->ai_addr)->sin6_addr,
-           sizeof address);
-    return address;
-}
-
 /* Adds the first usable address of a family from `entry` on, and returns the entry after it. */
 static const struct addrinfo *add_next(const struct addrinfo *entry, int family,
                                        struct relay_resolution *found)
 {
     for (; entry && found->address_count < RELAY_MAX_ADDRESSES; entry = entry->ai_next) {
-        struct ip_address address = address_of(entry);
+        struct ip_address address = ip_endpoint_of_socket(entry->ai_addr).address;
         if (entry->ai_family == family && ip_is_remote_unicast(&address) &&
             !ip_is_link_local(&address)) {
             found->addresses[found->address_count++] = address;
