@@ -155,35 +155,16 @@ static bool receive(struct connection *connection, char *room, size_t *length, s
     return received > 0;
 }
 
-static enum frame_fault check_start(const struct connection *connection,
-                                    const struct frame_header *frame)
-{
-    enum frame_fault fault = frame_check_header(frame);
-    if (!connection->is_greeted && (fault != FRAME_OK || frame->type != FRAME_HELLO))
-        return FRAME_NOT_HELLO;
-    if (fault == FRAME_OK && connection->is_greeted && frame->type == FRAME_HELLO)
-        return FRAME_OUT_OF_PLACE;
-    return fault;
-}
-
-static enum frame_fault check_whole(const struct frame_header *frame)
-{
-    if (frame_is_message(frame))
-        return frame_check_message((const struct frame_message *)frame);
-    return frame->type == FRAME_HELLO ? frame_check_hello((const struct frame_hello *)frame)
-                                      : frame_check_role((const struct frame_role *)frame);
-}
-
 static enum frame_fault cut_frames(struct connection *connection,
                                    bool (*take)(struct connection *, const struct frame_header *))
 {
     struct buffer *input = &connection->input;
     while (buffer_length(input) >= sizeof(struct frame_header)) {
         const struct frame_header *frame = (const struct frame_header *)buffer_front(input);
-        enum frame_fault fault = check_start(connection, frame);
+        enum frame_fault fault = frame_check_start(frame, connection->is_greeted);
         if (fault != FRAME_OK || frame->length > buffer_length(input))
             return fault;
-        if ((fault = check_whole(frame)) != FRAME_OK)
+        if ((fault = frame_check_whole(frame)) != FRAME_OK)
             return fault;
         connection->is_greeted = true;
         if (!take(connection, frame))

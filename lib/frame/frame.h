@@ -108,6 +108,16 @@ static inline enum frame_fault frame_check_header(const struct frame_header *hea
     return UNLIKELY(header->zero != 0) ? FRAME_RESERVED_SET : FRAME_OK;
 }
 
+/* The same in a stream, which has a HELLO first and only then. */
+static inline enum frame_fault frame_check_start(const struct frame_header *header, bool is_greeted)
+{
+    enum frame_fault fault = frame_check_header(header);
+    bool is_hello = header->type == FRAME_HELLO;
+    if (!is_greeted)
+        return fault == FRAME_OK && is_hello ? FRAME_OK : FRAME_NOT_HELLO;
+    return fault == FRAME_OK && is_hello ? FRAME_OUT_OF_PLACE : fault;
+}
+
 static inline uint32_t frame_body_offset(const struct frame_message *message)
 {
     return (uint32_t)sizeof *message + message->to_service_length + message->from_service_length +
@@ -139,6 +149,14 @@ static inline uint16_t frame_role_service_length(const struct frame_role *role)
 
 enum frame_fault frame_check_hello(const struct frame_hello *hello);
 enum frame_fault frame_check_role(const struct frame_role *role);
+
+static inline enum frame_fault frame_check_whole(const struct frame_header *frame)
+{
+    if (frame_is_message(frame))
+        return frame_check_message((const struct frame_message *)frame);
+    return frame->type == FRAME_HELLO ? frame_check_hello((const struct frame_hello *)frame)
+                                      : frame_check_role((const struct frame_role *)frame);
+}
 
 /* The fixed part of a HELLO; the caller sends `database_length` bytes of name after it. */
 struct frame_hello frame_make_hello(uint8_t flags, uint16_t database_length);

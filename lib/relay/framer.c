@@ -37,27 +37,12 @@ static bool take_buffer(struct framer *framer, struct frame_buffers *buffers)
     return framer->buffer != NULL;
 }
 
-static enum frame_fault check_header(const struct framer *framer)
-{
-    enum frame_fault fault = frame_check_header(&framer->header);
-    bool is_hello = framer->header.type == FRAME_HELLO;
-    if (!framer->greeted)
-        return fault == FRAME_OK && is_hello ? FRAME_OK : FRAME_NOT_HELLO;
-    return fault == FRAME_OK && is_hello ? FRAME_OUT_OF_PLACE : fault;
-}
-
 static enum framer_result finish(struct framer *framer, struct framer_output *out)
 {
     framer->held = 0;
     framer->buffer = NULL;
     framer->age = 0;
-    if (frame_is_message(out->frame))
-        out->fault = frame_check_message((const struct frame_message *)out->frame);
-    else if (out->frame->type == FRAME_HELLO)
-        out->fault = frame_check_hello((const struct frame_hello *)out->frame);
-    else
-        out->fault = frame_check_role((const struct frame_role *)out->frame);
-
+    out->fault = frame_check_whole(out->frame);
     if (out->fault != FRAME_OK) {
         framer_release(out);
         return FRAMER_FAULT;
@@ -81,7 +66,7 @@ static enum framer_result begin(struct framer *framer, struct frame_buffers *buf
         return FRAMER_EXHAUSTED;
     }
 
-    out->fault = check_header(framer);
+    out->fault = frame_check_start(&framer->header, framer->greeted);
     if (out->fault != FRAME_OK)
         return FRAMER_FAULT;
     if (framer->held == 0 && framer->header.length <= available) {
