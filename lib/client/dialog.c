@@ -18,7 +18,7 @@ static void drop_unsent(struct shunt_dialog *dialog)
     outbox_drop(&dialog->outbox, buffer_length(&dialog->outbox.frames));
 }
 
-void dialog_close(struct shunt_dialog *dialog)
+static void dialog_close(struct shunt_dialog *dialog)
 {
     if (dialog->phase != DIALOG_SEEKING)
         dialog_owe_ack(dialog, 0);

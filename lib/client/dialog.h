@@ -77,8 +77,7 @@ void dialog_destroy(struct shunt_dialog *dialog);
 
 /* dialog.c */
 void dialog_receive(struct shunt_dialog *dialog, const struct frame_message *frame);
-void dialog_report(struct shunt_dialog *dialog); /* has dialogs_next look at it */
-void dialog_close(struct shunt_dialog *dialog);
+void dialog_report(struct shunt_dialog *dialog);              /* has dialogs_next look at it */
 void dialog_abort(struct shunt_dialog *dialog, int32_t code); /* closes it for both sides */
 void dialog_close_if_done(struct shunt_dialog *dialog);
 

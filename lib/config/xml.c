@@ -103,19 +103,13 @@ static const struct xml_attribute *find_attribute(const struct xml_element *elem
                                                   const struct sax_attribute *given,
                                                   struct error *error)
 {
-    for (const struct xml_attribute *known = element->attributes; known->name; known++) {
-        if (given->uri || strcmp(known->name, given->name) != 0)
-            continue;
-        if (!known->refusal)
+    for (const struct xml_attribute *known = element->attributes; known->name; known++)
+        if (!given->uri && strcmp(known->name, given->name) == 0)
             return known;
-        error_set(error, "%s: %s", known->name, known->refusal);
-        return NULL;
-    }
     error_set(error, "unknown attribute \"%s\" on <%s>", text_escape_string(given->name).text,
               element->name);
     for (const struct xml_attribute *known = element->attributes; known->name; known++)
-        if (!known->refusal)
-            append_name(error, known == element->attributes, known->name);
+        append_name(error, known == element->attributes, known->name);
     return NULL;
 }
 

@@ -24,7 +24,6 @@ enum xml_attribute_flag {
 struct xml_attribute {
     const char *name;
     unsigned flags;
-    const char *refusal; /* if set, the attribute is known but refused with these words */
 };
 
 struct xml_tag {
@@ -43,7 +42,7 @@ struct xml_element {
     bool (*read)(void *owner, const struct xml_tag *tag, struct error *error);
     /* Called at the end tag, if set. Its error has its place already. */
     bool (*end)(void *owner, struct error *error);
-    const char *refusal;
+    const char *refusal; /* if set, the element is known but refused with these words */
 };
 
 /* NULL if the attribute is absent or empty. The value lasts until `read` returns. */

@@ -43,7 +43,7 @@ void peers_init(struct peers *peers, struct arena *arena, struct channels *chann
     key_table_init(&peers->questions, arena, PRINCIPALS_MAX);
 }
 
-uint64_t role_subject_key(const struct role_subject *subject)
+static uint64_t role_subject_key(const struct role_subject *subject)
 {
     return partners_subject_key(&subject->broker_instance, subject->service,
                                 subject->service_length);

@@ -51,5 +51,3 @@ const char *peer_watch_failure(const struct peer_watch *watch);
 /* The application that answers for a database of this instance, or NULL if none fits. */
 const struct route_address *role_subject_application(const struct role_subject *subject,
                                                      const struct router *router);
-
-uint64_t role_subject_key(const struct role_subject *subject);

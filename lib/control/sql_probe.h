@@ -10,10 +10,6 @@
 #include "config/config.h"
 #include "tds/roles.h"
 
-enum {
-    SQL_PROBE_DEFAULT_INTERVAL_MS = 250,
-};
-
 enum sql_outcome {
     SQL_ANSWERED,
     SQL_OVERDUE, /* once, when a query or dial has been out for 60 ms plus twice the usual time */
@@ -46,10 +42,3 @@ void sql_probes_configure(struct sql_probes *probes, const struct config *config
 
 /* Does not wait for a server. */
 void sql_probes_destroy(struct sql_probes *probes);
-
-/* NULL if the server showed no database with that broker instance. */
-static inline const struct tds_role *sql_report_find(const struct sql_report *report,
-                                                     const struct guid *broker_instance)
-{
-    return tds_roles_find(&report->roles, broker_instance);
-}

@@ -123,11 +123,6 @@ void passthrough_init(struct passthrough *pass, struct arena *arena,
         reserve(pass, arena);
 }
 
-bool passthrough_can_take(const struct passthrough *pass, const struct config *config)
-{
-    return pass->with.max_flows > 0 || config->listener_count == 0;
-}
-
 static void judge_ways(struct passthrough *pass)
 {
     LIST_EACH (link, &pass->ways.all)

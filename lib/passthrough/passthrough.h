@@ -95,13 +95,11 @@ struct passthrough {
 void passthrough_init(struct passthrough *pass, struct arena *arena,
                       const struct passthrough_settings *settings);
 
-/* False if `config` has listeners and no memory was reserved for any. Any thread. */
-bool passthrough_can_take(const struct passthrough *pass, const struct config *config);
-
 /*
- * Switches to `config`, which it must be able to take, and sets the network's addresses. The one
- * before must still be readable, and is not referred to afterwards. Flows whose next hop still
- * serves their listener stay, those of a client no longer allowed are reset, and the others drain.
+ * Switches to `config`, which has no listener unless memory was reserved, and sets the network's
+ * addresses. The one before must still be readable, and is not referred to afterwards. Flows whose
+ * next hop still serves their listener stay, those of a client no longer allowed are reset, and the
+ * others drain.
  */
 void passthrough_configure(struct passthrough *pass, const struct config *config);
 

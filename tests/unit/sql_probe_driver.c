@@ -25,7 +25,7 @@ static void print_report(const struct sql_report *report, void *owner UNUSED)
     while (position < config->sql_server_count &&
            config->sql_servers[position].address->hash != report->address_hash)
         position++;
-    const struct tds_role *role = sql_report_find(report, &broker_instance);
+    const struct tds_role *role = tds_roles_find(&report->roles, &broker_instance);
     if (report->outcome == SQL_FAILED)
         printf("%zu failed %s\n", position, report->failure);
     else if (report->outcome == SQL_OVERDUE)

@@ -225,9 +225,8 @@ static void the_schema_has_the_same_names(void **state UNUSED)
         int attributes = 0;
         int children = 0;
         for (const struct xml_attribute *known = element->attributes; known->name; known++) {
-            assert_int_equal(declared(xsd, element->name, "attribute", known->name),
-                             !known->refusal);
-            attributes += !known->refusal;
+            assert_true(declared(xsd, element->name, "attribute", known->name));
+            attributes++;
         }
         for (const struct xml_element *child = element->children; child && child->name; child++) {
             assert_int_equal(declared(xsd, element->name, "element", child->name), !child->refusal);
