@@ -1,4 +1,7 @@
-/* What dialogs add to frames: one flag, and the bodies of ACK, END and ERROR (docs/frames.md). */
+/*
+ * What dialogs add to frames: one flag, and the bodies of ACK, END and ERROR (docs/frames.md).
+ * Any thread.
+ */
 #pragma once
 
 #include "frame/frame.h"

@@ -1,4 +1,7 @@
-/* The state of one config_load(), shared by the files that read elements. Private to lib/config. */
+/*
+ * The state of one config_load(), shared by the files that read elements. Private to lib/config.
+ * The loading thread only.
+ */
 #pragma once
 
 #include "config/config.h"

@@ -57,7 +57,7 @@ static bool take_port(struct passthrough *pass, struct source *source, struct fl
         key->local_port = htons((uint16_t)(FIRST_PORT + index));
         bool is_ours = host_flow_owner(net->host, key) == net->worker;
         if (is_ours && (is_listened_on(pass->config, key) || flow_find(&net->flows, key)))
-            continue; /* for now; what the table holds here is the message path's */
+            continue; /* left usable, since the listener or the message path may give it up */
         source->unusable_bits[index / WORD_BITS] |= 1ULL << index % WORD_BITS;
         source->unusable++;
         if (is_ours) {

@@ -1,5 +1,4 @@
-/* Messages that wait for news from the control core: a route, or a principal. The owning worker
- * only. */
+/* Messages that wait for the control core: for a route or a principal. The owning worker only. */
 #pragma once
 
 #include "relay/relay.h"

@@ -1,5 +1,8 @@
-/* What a worker asks of the control core, and the answers. Any thread. Pointers lead into the
- * router that the worker had; the control core takes all requests before it frees one. */
+/*
+ * What a worker asks of the control core, for the relay or for passthrough, and the answers.
+ * Pointers lead into the router that the worker had; the control core takes all requests before it
+ * frees one. Any thread.
+ */
 #pragma once
 
 #include "frame/frame.h"

@@ -1,5 +1,5 @@
 /*
- * How a router lies in memory; private to lib/route.
+ * How a router lies in memory; private to lib/route. Any thread may read a finished one.
  *
  * Each service that a table names has a `route_service`, and each broker instance of that service a
  * `route_instance`. Both hold lists of routes, which rules.c reads, and shortcuts: answers that

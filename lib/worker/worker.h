@@ -32,8 +32,7 @@ struct worker_call {
     void *argument;
 };
 
-/* Only `call`, `events`, `handshakes`, `links.has_news` and `must_stop` may be touched by another
- * thread. */
+/* Other threads touch only `call`, `events`, `handshakes`, `links.has_news` and `must_stop`. */
 struct worker {
     struct counters counters;
     uint64_t cycles_per_ms;
