@@ -55,6 +55,7 @@ struct hop {
     uint64_t resolved_at;
     uint32_t failures;   /* in a row */
     bool is_passed_over; /* `is_down`, as routing knows it */
+    bool is_avoided;     /* routing has asked, and been told so */
     bool is_faulty;      /* it sent something that a next hop may not */
     bool must_reroute;
     bool is_outdated; /* routes changed while it had messages unacknowledged */

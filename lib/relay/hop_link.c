@@ -368,6 +368,7 @@ static COLD void publish_health(struct hop_table *table)
             hop_stir(hop);
         }
         hop->is_passed_over = hop->is_down;
+        hop->is_avoided &= hop->is_down;
     }
     table->has_health_news = table->has_one_returned = false;
 }

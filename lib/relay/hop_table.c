@@ -30,11 +30,12 @@ void hop_free(struct hop *hop)
     pool_put(&table->pool, hop);
 }
 
+/* One that routing avoids stays: unknown, it counts as up, and would take later messages first. */
 static void evict_an_idle_hop(struct hop_table *table)
 {
     for (int look = 0; look < EVICTION_LOOKS; look++) {
         struct hop *hop = CONTAINER_OF(key_table_rotate(&table->by_address), struct hop, entry);
-        if (hop_is_idle(hop) && hop != table->attended) {
+        if (hop_is_idle(hop) && !hop->is_avoided && hop != table->attended) {
             hop_hang_up(hop);
             hop_free(hop);
             return;
@@ -83,5 +84,6 @@ bool hop_is_down(void *owner, const struct route_address *address)
     if (!hop || !hop->is_passed_over)
         return false;
     hop->wanted_at = relay_now(owner);
+    hop->is_avoided = true;
     return true;
 }

@@ -24,7 +24,8 @@ either_way = pytest.mark.parametrize("workers", [1, 2])
 
 
 def end_line(daemon, client_address):
-    return wait_until(lambda: re.search(rf"flow .*client={client_address[0]}:{client_address[1]} .*",
+    client = f"{client_address[0]}:{client_address[1]}"
+    return wait_until(lambda: re.search(rf"flow .*client={client} .*",
                                         daemon.log), "the flow's line")[0]
 
 

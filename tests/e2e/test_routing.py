@@ -261,6 +261,21 @@ def test_a_hop_that_is_down_is_skipped_for_a_named_instance(lab):
                "every conversation to reach the hop that is up")
 
 
+def test_a_hop_that_is_being_skipped_is_not_forgotten_to_make_room(lab):
+    stand_in, others = lab.service(), [lab.service() for _ in range(3)]
+    daemon = lab.shuntd(route("Orders", stand_in.url, broker_instance=A),
+                        route("Orders", lab.url(6000), broker_instance=A),
+                        *(route(f"Other{n}", other.url) for n, other in enumerate(others)),
+                        max_hops=2)
+    sender = lab.sender(daemon)
+    sender.send_all(conversations("Orders", 40, to_instance=A))
+    for n in range(len(others)):
+        daemon.expect(forwarded=40 + n)
+        sender.send_all(conversations(f"Other{n}", 1))
+    daemon.expect(forwarded=43)
+    assert lab.url(6000) in daemon.shunt("hops").stdout
+
+
 @pytest.mark.parametrize("instances", [(None, None), (A, B)], ids=["no instance", "step 3"])
 def test_a_hop_that_is_down_is_waited_for_if_it_may_be_another_database(lab, instances):
     up = lab.service()

@@ -181,9 +181,9 @@ bool rig_round(void)
     bool was_busy = net_receive(&net) > 0;
     was_busy |= passthrough_end_round(&rig.pass);
     while (net_transmit(&net))
-        for (uint16_t port = 0; port < PORTS; port++)
+        for (uint16_t port = 0; port < (uint16_t)PORTS; port++)
             collect(port);
-    for (uint16_t port = 0; port < PORTS; port++)
+    for (uint16_t port = 0; port < (uint16_t)PORTS; port++)
         collect(port);
     return was_busy;
 }
