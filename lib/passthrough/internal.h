@@ -185,7 +185,7 @@ static inline bool flow_is_live(const struct flow *flow)
 /* passthrough.c. A new member is zeroed beyond its key; NULL if the set is full. */
 void *set_find(const struct passthrough_set *set, const struct flow_key *key);
 void *set_add(struct passthrough_set *set, const struct flow_key *key);
-void set_remove(struct passthrough_set *set, void *member);
+void set_remove(struct passthrough_set *set, void *object);
 /* When flows must stop using an address of Shunt's own; UINT64_MAX while it is configured. */
 uint64_t pass_address_ends_at(const struct passthrough *pass, const struct ip_address *address);
 

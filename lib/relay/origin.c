@@ -16,7 +16,7 @@ uint16_t origins_enter(struct origins *origins, const struct route_database *dat
 void origins_carry_over(struct origins *origins, const struct router *router)
 {
     memset(origins->by_database_id, 0, sizeof origins->by_database_id);
-    for (uint16_t origin = 1; origin <= ORIGIN_MAX; origin++) {
+    for (uint16_t origin = 1; origin <= (uint16_t)ORIGIN_MAX; origin++) {
         const struct route_database **database = &origins->databases[origin];
         if (*database)
             *database = router_find_database(router, (*database)->name, strlen((*database)->name));

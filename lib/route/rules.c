@@ -393,6 +393,7 @@ static enum route_reason obstacle(const struct walk *walk, const struct route_de
     const struct route_address *mirror = decision->mirror_address;
     if (!walk->query.origin && !walk->router->is_forwarding)
         return ROUTE_FORWARDING_DISABLED;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): choosing TRANSPORT fills it in */
     if (hop->is_own_endpoint && !mirror)
         return ROUTE_LOOP;
     if (walk->query.passthrough)

@@ -105,8 +105,10 @@ static struct config *load_inside(const char *inside)
              inside);
     struct error error;
     struct config *config = load_text(xml, &error);
-    if (!config)
+    if (!config) {
         fail_msg("%s", error.text);
+        abort(); /* cmocka does not declare that the above never returns */
+    }
     return config;
 }
 

@@ -66,7 +66,7 @@ static void check_alike(struct survey *survey, const struct router *router,
         if (route->expires == ROUTE_NEVER_EXPIRES && route->kind != ROUTE_LOCAL &&
             (!best || class_of(route) > class_of(best)))
             best = route;
-    for (const struct route *route = first; first->next && route; route = route->next) {
+    for (const struct route *route = first; route && first->next; route = route->next) {
         if (route->expires <= survey->audit->now)
             continue;
         uintptr_t way[] = {route->kind, (uintptr_t)route->address,
