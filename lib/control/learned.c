@@ -122,12 +122,35 @@ static bool examine(struct learned_route *route, struct error *error)
     return is_sound;
 }
 
-static bool supersedes(const struct learned_route *route, const struct learned_route *earlier)
+static bool is_for_same_service(const struct learned_route *route, struct list *link)
 {
-    return earlier->answer != route->answer &&
-           guid_equal(&earlier->broker_instance, &route->broker_instance) &&
-           strcmp(earlier->definition.service, route->definition.service) == 0 &&
-           strcasecmp(earlier->database, route->database) == 0;
+    return strcmp(route_of(link)->definition.service, route->definition.service) == 0 &&
+           strcasecmp(route_of(link)->database, route->database) == 0;
+}
+
+/* A service's routes are put last, so that only an answer's first route has to look at all. */
+static void discard_superseded(struct learned *learned, const struct learned_route *route)
+{
+    struct list *routes = &learned->routes;
+    if (!list_is_empty(routes) && route_of(routes->previous)->answer != route->answer) {
+        struct list same;
+        list_init(&same);
+        LIST_EACH (link, routes) {
+            if (is_for_same_service(route, link)) {
+                list_remove(link);
+                list_append(&same, link);
+            }
+        }
+        list_move_all(routes, &same);
+    }
+    struct list *link = routes->previous;
+    while (link != routes && is_for_same_service(route, link)) {
+        struct learned_route *earlier = route_of(link);
+        link = link->previous;
+        if (earlier->answer != route->answer &&
+            guid_equal(&earlier->broker_instance, &route->broker_instance))
+            discard(learned, earlier);
+    }
 }
 
 static bool is_usable(const struct learned_route *route, const struct config *config,
@@ -153,9 +176,7 @@ bool learned_add(struct learned *learned, const char *database,
         return false;
     }
     route->answer = learned->answer;
-    LIST_EACH (link, &learned->routes)
-        if (supersedes(route, route_of(link)))
-            discard(learned, route_of(link));
+    discard_superseded(learned, route);
     if (learned->count == LEARNED_MAX_ROUTES)
         forget(learned, route_of(learned->routes.next));
     list_append(&learned->routes, &route->link);

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from .cases import CASES
 from .chart import chart
-from .report import Results, as_markdown, goals_table, measurement_table, rates_table
+from .report import (Results, as_markdown, goals_table, headline_table, measurement_table,
+                     rates_table, sizing_table)
 
 BLOCK = re.compile(r"(<!-- scripts/bench (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -18,7 +19,9 @@ def publish(results: Results, root: Path) -> None:
     if results.keys() >= CASES.keys():
         (root / "docs/performance.svg").write_text(chart(results))
         texts["rates"] = f"![The rates](performance.svg)\n\n{as_markdown(rates_table(results))}"
-        texts["goals"] = as_markdown(goals_table(results))
+        for name, table in (("goals", goals_table), ("headline", headline_table),
+                            ("sizing", sizing_table)):
+            texts[name] = as_markdown(table(results))
     unplaced = set(results) - (CASES.keys() if "rates" in texts else set())
 
     def fill(block: re.Match[str]) -> str:

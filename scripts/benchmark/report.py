@@ -1,6 +1,7 @@
 """Turns results into tables, for the terminal and for the manual."""
 
 from dataclasses import dataclass
+from math import ceil
 from statistics import median
 from typing import Any, Iterator
 
@@ -96,3 +97,33 @@ def rates_table(results: Results) -> Table:
     return [["Millions a second", *(f"`{rig}`" for rig in rigs)],
             *([f"`{name}`", *(number(results[name][rig] / 1e6) if rig in results[name] else ""
                               for rig in rigs)] for name in cases)]
+
+
+def headline_table(results: Results) -> Table:
+    """Each case that has a peer, against the best of those that its goals name."""
+    table = [["Millions a second", "Best peer", "Shunt's worker", "`shuntd` by the wall clock"]]
+    for name, case in CASES.items():
+        rates = results[name]
+        peers = {rival for goal in case.goals for rival in goal.rivals} - {*CASES, "testpmd"}
+        if peers:
+            best = max(peers, key=lambda peer: rates[peer])
+            table.append([f"`{name}`", f"{number(rates[best] / 1e6)} (`{best}`)",
+                          *(f"{number(rates[rig] / 1e6)} ({number(rates[rig] / rates[best])}x)"
+                            for rig in ("shunt", "shunt_memif"))])
+    return table
+
+
+def sizing_table(results: Results) -> Table:
+    """The arithmetic of docs/ecmp.md."""
+    margin, preamble_and_gap = 3, 20
+    table = [["Load that fills the link", "Cost", "25 GbE", "Workers", "100 GbE", "Workers"]]
+    for label, case, frame, in_a_packet in (
+            ("Passthrough, 64-byte packets", "passthrough", 64, 1),
+            ("Passthrough, 1,518-byte packets", "passthrough", 1518, 1),
+            ("Messages of 256 bytes, 3.5 to a packet", "batched", 1518, 1448 / 416)):
+        rate = results[case]["shunt"]
+        table.append([label, f"{1e9 / rate:.0f} ns"])
+        for link in 25e9, 100e9:
+            load = link / (8 * (frame + preamble_and_gap)) * in_a_packet
+            table[-1] += [f"{load / 1e6:.1f} M/s", str(ceil(load / rate * margin))]
+    return table

@@ -26,18 +26,22 @@ def test_bench_reports_each_of_shunts_rigs(capsys):
 
 def test_results_go_into_their_blocks_and_are_judged(tmp_path):
     results = {name: {"shunt": 8e6, "shunt_memif": 2e6} for name in CASES}
-    results["single"] |= {"haproxy": 1e5, "nats": 2e5}
+    for name in "single", "batched", "large", "tls", "passthrough":
+        results[name] |= {"haproxy": 1e5, "nats": 2e5}
+    results["passthrough"]["nftables"] = 1e5
     results["routes-1m"] = {"shunt": 3e6, "shunt_memif": 1e6, "bytes_per_route": 399}
     results["pause"] = {"small": {"Median, ms": 1234.5}}
     (tmp_path / "docs").mkdir()
     (page := tmp_path / "README.md").write_text("".join(
         f"before {name}\n<!-- scripts/bench {name} -->\nold {name}\n<!-- end -->\n"
-        for name in ("goals", "failover", "rates", "pause")))
+        for name in ("goals", "failover", "rates", "pause", "headline", "sizing")))
     publish(results, tmp_path)
     assert {"| single | 40x nats | 40x | 10x | met |",
             "| routes-1m | 0.5x batched | 0.375x | 0.5x | missed |",
             "| routes-1m | under 400 bytes per route | 399 | | met |",
-            "| `single` | 8 | 2 | 0.1 | 0.2 |", "| small | 1,234 |",
+            "| `single` | 8 | 2 | 0.1 | 0.2 | |", "| small | 1,234 |",
+            "| `single` | 0.2 (`nats`) | 8 (40x) | 2 (10x) |",
+            "| Passthrough, 64-byte packets | 125 ns | 37.2 M/s | 14 | 148.8 M/s | 56 |",
             "before rates", "old failover"} <= set(page.read_text().splitlines())
     assert "old goals" not in page.read_text()
     assert "connections-100k" in "".join(

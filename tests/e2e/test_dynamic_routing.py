@@ -174,4 +174,4 @@ def test_learned_routes_are_bounded(lab):
     site.sender.send_all(Message(f"S{n}") for n in range(26))
     site.adviser.wait(2 * 26)
     assert site.daemon.counter("dynamic.learned_routes") == 10000
-    site.target.wait(26)
+    site.daemon.expect(forwarded=26)
