@@ -114,7 +114,10 @@ int __wrap_crypto_shorthash_siphash24(uint8_t *out, const uint8_t *in, unsigned 
         return result;
     uint32_t offsets[2];
     memcpy(offsets, out, sizeof offsets);
-    offsets[0] = (uint32_t)(-sim.now * SEQUENCE_TICKS_PER_MS - (offsets[0] % 65536 >> out[2] % 16));
+    /* With the same numbers twice, late copies of a connection's packets would open it again. */
+    uint32_t uses = sim.sequence_uses[offsets[0] % ARRAY_SIZE(sim.sequence_uses)]++;
+    offsets[0] =
+        (uint32_t)(-sim.now * SEQUENCE_TICKS_PER_MS - (offsets[0] % 65536 >> out[2] % 16)) - uses;
     offsets[1] = (uint32_t)(-sim.began_at - offsets[1] % 2048);
     memcpy(out, offsets, sizeof offsets);
     return result;

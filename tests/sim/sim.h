@@ -40,8 +40,9 @@ struct sim {
     bool has_tight_limits;
     bool is_scripted; /* by a case */
     bool wraps_sequences;
-    bool has_slow_workers; /* so work that takes many rounds meets new packets */
-    bool has_lacked_room;  /* for waiting messages, through a dry pool */
+    uint8_t sequence_uses[4096]; /* by a hash of the addresses and ports */
+    bool has_slow_workers;       /* so work that takes many rounds meets new packets */
+    bool has_lacked_room;        /* for waiting messages, through a dry pool */
     /* Services and faults each gather on one subject in most runs, so that rare orders occur. */
     enum run_subject subject;
     uint64_t began_at; /* times are in milliseconds */
