@@ -117,7 +117,7 @@ bool cells_cut_by_ruler(struct cells *cells, struct span line, struct span ruler
         ruler.start += MAX(width, 1);
         const char *end =
             ruler.start < ruler.end ? skip_units(line.start, line.end, width) : line.end;
-        if (end < line.end && end[-1] != ' ')
+        if (end < line.end && (width == 0 || end[-1] != ' '))
             return false;
         add(cells, span_trim((struct span){line.start, end}));
         line.start = end;

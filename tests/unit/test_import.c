@@ -163,6 +163,7 @@ static const struct example exports[] = {
     {"name,remote_service_name,remote_server_name,address\nr,,,tcp://x", "r;"},
     {"\ufeff#TYPE Row\n" HEADER "r,a?,,tcp://x", "r a?;"},
 
+    {"name remote_service_name address\n,---", "2: do not line up"},
     {AT("6.5.2031 08:30"), "2: day and month could be swapped"},
     {AT("5/17/31 08:30"), "2: is not a time"},
     {AT("2/30/2031"), "2: is not a time"},
