@@ -106,7 +106,7 @@ def headline_table(results: Results) -> Table:
         rates = results[name]
         peers = {rival for goal in case.goals for rival in goal.rivals} - {*CASES, "testpmd"}
         if peers:
-            best = max(peers, key=lambda peer: rates[peer])
+            _, best = max((rates[peer], peer) for peer in peers)
             table.append([f"`{name}`", f"{number(rates[best] / 1e6)} (`{best}`)",
                           *(f"{number(rates[rig] / 1e6)} ({number(rates[rig] / rates[best])}x)"
                             for rig in ("shunt", "shunt_memif"))])
