@@ -76,8 +76,9 @@ static void enter_recovery(struct tcp_conn *conn, enum tcp_recovery recovery, ui
 
 void tcp_begin_recovery(struct tcp_conn *conn, enum tcp_recovery recovery)
 {
+    /* In whole segments, since a part of one could never be used. */
     if (conn->recovery == TCP_RECOVERY_NONE)
-        conn->ssthresh = MAX(tcp_in_flight(conn) / 2, 2 * conn->mss);
+        conn->ssthresh = MAX(howmany(tcp_in_flight(conn) / 2, conn->mss), 2) * conn->mss;
     if (recovery == TCP_RECOVERY_FAST) {
         conn->cwnd = conn->ssthresh;
         enter_recovery(conn, recovery, conn->snd_una);

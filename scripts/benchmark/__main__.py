@@ -29,7 +29,6 @@ def load_measurements() -> None:
 
 
 def parse_arguments(words: list[str]) -> argparse.Namespace:
-    usual = [name for name, rig in RIGS.items() if rig.by_default]
     listing = ["cases:", *(f"  {name:18}{case.load}" for name, case in CASES.items()),
                "", "measurements:",
                *(f"  {name:18}{(function.__doc__ or ' ').splitlines()[0]}"
@@ -43,7 +42,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--publish", action="store_true", help="write them into the manual too")
     parser.add_argument("--from", dest="saved", type=Path, metavar="FILE",
                         help="measure nothing, and take what an earlier --json printed")
-    parser.add_argument("--rigs", type=lambda text: text.split(","), default=usual,
+    parser.add_argument("--rigs", type=lambda text: text.split(","), default=list(RIGS),
                         metavar="RIG,...", help=f"of the cases: {', '.join(RIGS)}")
     parser.add_argument("--repeats", type=int, default=5, metavar="N", help="runs of each (5)")
     parser.add_argument("--seconds", type=float, default=0.5, metavar="S",

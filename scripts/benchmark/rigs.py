@@ -148,7 +148,6 @@ class Rig:
     measure: Callable[[Run], Sample]
     clock: str
     is_peer: bool = False
-    by_default: bool = True
 
 
 RIGS = {
@@ -156,7 +155,7 @@ RIGS = {
     "shunt_memif": Rig(memif, "wall clock"),
     "shunt_af_xdp": Rig(af_xdp, "wall clock"),
     "haproxy": Rig(haproxy, "CPU time", is_peer=True),
-    "haproxy_in_turns": Rig(haproxy_in_turns, "CPU time", is_peer=True, by_default=False),
+    "haproxy_in_turns": Rig(haproxy_in_turns, "CPU time", is_peer=True),
     "nats": Rig(nats, "CPU time", is_peer=True),
     "nftables": Rig(nftables, "CPU time", is_peer=True),
     "testpmd": Rig(testpmd, "CPU time", is_peer=True),

@@ -174,6 +174,18 @@ static void sack_recovery_resends_only_the_holes_and_halves_the_window(void **st
     assert_int_equal(skip_sent(), 5);
 }
 
+static void half_of_an_odd_flight_is_rounded_up(void **state UNUSED)
+{
+    accept_with_sack();
+    write_segments(9);
+    skip_sent();
+    PEER_ACK(.options = {.sack_count = 1, .sacks = {{1 * MSS, 9 * MSS}}});
+    expect(TCP_ACK, 0, MSS);
+    PEER_ACK(.ack = 9 * MSS);
+    write_segments(20);
+    assert_int_equal(skip_sent(), 5);
+}
+
 static void without_sack_three_duplicates_and_partial_acks_resend(void **state UNUSED)
 {
     accept_with((struct tcp_options){.mss = MSS});
@@ -296,6 +308,7 @@ int main(void)
         TEST(a_withheld_window_closes_without_shrinking_and_reopens),
         TEST(slow_start_begins_at_ten_segments_and_doubles),
         TEST(sack_recovery_resends_only_the_holes_and_halves_the_window),
+        TEST(half_of_an_odd_flight_is_rounded_up),
         TEST(without_sack_three_duplicates_and_partial_acks_resend),
         TEST(a_lost_tail_is_probed_then_timed_out_with_back_off),
         TEST(a_closed_window_is_probed_for_as_long_as_the_peer_answers),
