@@ -17,7 +17,7 @@ ROUTES = 1_000_000
 HOPS = 1000
 WAITING = 100_000
 COMMANDS = ["routes", "routes --json", "routes --service S999999", "hops", "waiting", "connections",
-            "explain --service S999999"]
+            "explain --service S999999", "status", "stats", "reload"]
 
 
 def control_seconds(daemon: Daemon) -> float:
